@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FOLDERS := cli eventlog models stream training
+
+.PHONY: install demo test lint bench kafka
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/floorcast demo
+
+test: install
+	$(BIN)/pytest
+
+# mypy cannot follow setuptools' package-dir, so it reads the folders through links.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/typing/floorcast
+	for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/typing/floorcast/$$folder; done
+	$(BIN)/mypy
+
+bench: install
+	$(BIN)/python benchmarks/engine.py
+
+kafka:
+	deploy/kafka/run

@@ -1,0 +1,27 @@
+"""The `floorcast` command. Commands import what they need when they run, so help is quick."""
+
+import sys
+
+import typer
+
+from floorcast.eventlog.errors import FloorcastError
+
+app = typer.Typer(
+    help="Predicts each work order's next step, finish time and remaining route.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in ():
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except FloorcastError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
+        )

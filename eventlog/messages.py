@@ -1,0 +1,53 @@
+"""What a plant's systems send: events, orders and voids."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+MAX_MESSAGE_BYTES = 64 * 1024
+MAX_NAME_LENGTH = 512
+MAX_ATTRIBUTES = 500
+MAX_ROUTE_STEPS = 1000
+
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+Moment = Annotated[datetime, Meta(tz=True)]
+Value = str | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | float | bool | None
+Attributes = Annotated[dict[str, Value], Meta(max_length=MAX_ATTRIBUTES)]
+Status = Literal["released", "held", "closed", "cancelled"]
+
+
+class Event(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """A case has finished a step."""
+
+    case_id: Name
+    activity: Name
+    timestamp: Moment
+    event_id: Name | None = None
+    resource: Name | None = None
+    start_timestamp: Moment | None = None
+    due: Moment | None = None
+    final: bool = False
+    attributes: Attributes = {}
+
+
+class Order(Struct, tag="order", omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """What the ERP knows of a case, also before any work has started."""
+
+    case_id: Name
+    timestamp: Moment
+    due: Moment | None = None
+    status: Status | None = None
+    route: Annotated[list[Name], Meta(max_length=MAX_ROUTE_STEPS)] | None = None
+    attributes: Attributes = {}
+
+
+class Void(Struct, tag="void", forbid_unknown_fields=True, gc=False):
+    """Undoes the booking that had this `event_id`."""
+
+    case_id: Name
+    timestamp: Moment
+    event_id: Name
+
+
+Message = Event | Order | Void

@@ -1,0 +1,5 @@
+from pydantic import BaseModel
+
+
+class KafkaSettings(BaseModel):
+    broker: str | None = None

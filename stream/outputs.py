@@ -1,0 +1,56 @@
+"""What the engine answers with: predictions, alerts and rejections."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+
+class NextActivity(Struct, gc=False):
+    activity: str
+    probability: float
+
+
+class Quantiles(Struct, gc=False):
+    p10: float
+    p50: float
+    p90: float
+
+
+class RouteStep(Struct, frozen=True, gc=False):
+    activity: str
+    resource: str | None
+
+
+class Prediction(Struct, omit_defaults=True, gc=False):
+    """Times run from `timestamp`. They and both lists assume that the case goes on."""
+
+    id: str
+    case_id: str
+    position: int
+    timestamp: datetime
+    model: str
+    next_activities: tuple[NextActivity, ...]
+    end_probability: float
+    next_event_seconds: Quantiles
+    remaining_seconds: Quantiles
+    late_probability: float | None
+    suffix: tuple[RouteStep, ...]
+    compliant: bool | None
+    remaining_working_seconds: Quantiles | None = None
+
+
+class Alert(Struct, gc=False):
+    id: str
+    kind: str
+    status: Literal["raised", "resolved"]
+    case_id: str
+    timestamp: datetime
+    message: str
+
+
+class Rejection(Struct, gc=False):
+    index: int
+    """The message's place in its batch."""
+    field: str | None
+    reason: str

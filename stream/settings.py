@@ -1,0 +1,16 @@
+"""What the engine does with cases, whichever runner feeds it."""
+
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
+
+
+class EngineSettings(BaseModel):
+    end_activities: list[str] = []
+    """Activities that end a case, as `final` does."""
+    late_threshold: float = Field(default=0.7, gt=0, le=1)
+    """The `late_probability` at which `late_risk` is raised. It is resolved under half of it."""
+    dormant_days: PositiveFloat = 30
+    """The silence, in event time, after which a case gives up its model state."""
+    retained_cases: PositiveInt = 200_000
+    """How many ended and dormant cases stay readable."""
+    max_open_cases: PositiveInt = 2_000_000
+    max_case_events: PositiveInt = 10_000
