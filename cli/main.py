@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from floorcast.cli.logs import convert
 from floorcast.eventlog.errors import FloorcastError
 
 app = typer.Typer(
@@ -12,7 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in ():
+for command in (convert,):
     app.command()(command)
 
 

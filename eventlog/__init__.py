@@ -1,17 +1,6 @@
 """The event schema, reading logs, calendars and the shop simulator."""
 
-from floorcast.eventlog.decoder import Decoder
-from floorcast.eventlog.errors import FloorcastError, MessageError
-from floorcast.eventlog.log_format import LogFormat
-from floorcast.eventlog.messages import Event, Message, Order, Void
+import lazy_loader
 
-__all__ = [
-    "Decoder",
-    "Event",
-    "FloorcastError",
-    "LogFormat",
-    "Message",
-    "MessageError",
-    "Order",
-    "Void",
-]
+# The exports are listed in __init__.pyi, and load on first use so that `--help` stays quick.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,6 @@
 """How a plant spells its events, in logs and in live messages alike."""
 
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BaseModel, field_validator
@@ -8,13 +8,30 @@ from pydantic import BaseModel, field_validator
 Role = Literal[
     "case_id", "activity", "timestamp", "event_id", "resource", "start_timestamp", "due", "final"
 ]
+ROLES: tuple[Role, ...] = get_args(Role)
+REQUIRED_ROLES = ROLES[:3]
+TIME_ROLES: tuple[Role, ...] = ("timestamp", "start_timestamp", "due")
+
+AttributeType = Literal["number", "boolean", "date", "text"]
 
 
 class LogFormat(BaseModel):
     timezone: str = "UTC"
     """The zone of timestamps that have no offset."""
+    day_first: bool | None = None
+    """Whether 04/03/2024 is in March. Unset, the log's other dates must tell."""
+    decimal_comma: bool | None = None
+    """Whether 1,250 is less than two. Unset, the log's other numbers must tell."""
     columns: dict[Role, str] = {}
     """The column, or the dotted path in a JSON message, that holds each field of an event."""
+    attribute_paths: dict[str, str] = {}
+    """Attributes by name, each with the column or dotted path that holds it."""
+    attribute_types: dict[str, AttributeType] = {}
+    """What an attribute holds, where its values should not decide."""
+    sheet: str | None = None
+    """The sheet of a workbook that holds the log."""
+    skip_bad_rows: bool = False
+    """Leave out rows that are no valid event, where the log would be refused."""
 
     @field_validator("timezone")
     @classmethod
@@ -28,4 +45,7 @@ class LogFormat(BaseModel):
     def over(self, learned: Self) -> Self:
         """These settings, with what training learned wherever the user set nothing."""
         chosen = self.model_fields_set & LogFormat.model_fields.keys()
-        return learned.model_copy(update={name: getattr(self, name) for name in chosen})
+        update = {name: getattr(self, name) for name in chosen}
+        for table in ("columns", "attribute_paths", "attribute_types"):
+            update[table] = getattr(learned, table) | getattr(self, table)
+        return learned.model_copy(update=update)

@@ -1,0 +1,28 @@
+"""`convert` and `inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, echo
+
+from floorcast.cli.options import Config, LogPath
+from floorcast.cli.reading import Reading, reads_log
+
+
+@reads_log
+def convert(
+    log: LogPath,
+    out: Annotated[Path, Argument(help="A .jsonl or .csv file, packed if .gz follows.")],
+    config: Config = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Write a log's events as floorcast's own messages, in time order."""
+    from floorcast.cli.settings import load_settings
+    from floorcast.eventlog import read_log, write_log
+
+    understood = read_log(log, load_settings(config, **reading))
+    write_log(understood.messages(), out)
+    for note in understood.notes:
+        echo(note, err=True)
+    echo(f"Wrote {len(understood):,} events to {out}.", err=True)

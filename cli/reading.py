@@ -1,0 +1,65 @@
+"""The flags of every command that reads a log.
+
+@reads_log
+def train(log: LogPath, config: Config = None, *, reading: Reading) -> None:
+    settings = load_settings(config, **reading)
+    history = read_log(log, settings)
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+from typer import Option
+
+Reading = dict[str, Any]
+"""The reading flags that were given, as settings."""
+
+_PANEL = "Reading the log"
+_COLUMNS = {
+    "case_id": ("--case-column", "names the case"),
+    "activity": ("--activity-column", "names the step"),
+    "timestamp": ("--timestamp-column", "says when the step was completed"),
+    "start_timestamp": ("--start-column", "says when the step was started"),
+    "resource": ("--resource-column", "names the machine or person"),
+    "event_id": ("--event-id-column", "identifies the booking"),
+    "due": ("--due-column", "says when the case is due"),
+    "final": ("--final-column", "marks a case's last event"),
+}
+_FLAGS: dict[str, tuple[Any, str, str]] = {
+    "timezone": (str, "--timezone", "The zone of timestamps that have no offset."),
+    "day_first": (bool, "--day-first/--month-first", "How to read a date such as 04/03/2024."),
+    "decimal_comma": (bool, "--decimal-comma/--decimal-point", "How to read 1,250."),
+    "skip_bad_rows": (bool, "--skip-bad-rows", "Leave out rows that are no valid event."),
+    "sheet": (str, "--sheet", "The workbook's sheet that holds the log."),
+} | {role: (str, flag, f"The column that {job}.") for role, (flag, job) in _COLUMNS.items()}
+
+
+def reads_log(command: Callable[..., None]) -> Callable[..., None]:
+    """Puts the reading flags in place of the command's `reading` parameter."""
+
+    @wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        flags = {name: arguments.pop(f"reading_{name}", None) for name in _FLAGS}
+        given = {name: value for name, value in flags.items() if value is not None}
+        if columns := {role: given.pop(role) for role in _COLUMNS if role in given}:
+            given["columns"] = columns
+        command(**arguments, reading=given)
+
+    signature = inspect.signature(command)
+    parameters = [each for each in signature.parameters.values() if each.name != "reading"]
+    for name, (kind, flag, text) in _FLAGS.items():
+        metavar = "NAME" if kind is str else None
+        option = Option(flag, help=text, metavar=metavar, rich_help_panel=_PANEL)
+        parameters.append(
+            inspect.Parameter(
+                f"reading_{name}",
+                inspect.Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[kind | None, option],
+            )
+        )
+    with_flags.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_flags

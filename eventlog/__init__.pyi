@@ -1,0 +1,11 @@
+from .decoder import Decoder as Decoder
+from .errors import FloorcastError as FloorcastError
+from .errors import MessageError as MessageError
+from .log_format import LogFormat as LogFormat
+from .messages import Event as Event
+from .messages import Message as Message
+from .messages import Order as Order
+from .messages import Void as Void
+from .reading.log import Log as Log
+from .reading.reader import read_log as read_log
+from .reading.writing import write_log as write_log

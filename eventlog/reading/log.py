@@ -1,0 +1,60 @@
+"""A log as it was understood."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+import polars as pl
+
+from floorcast.eventlog.log_format import ROLES, LogFormat
+from floorcast.eventlog.messages import Event, Message, Order, Void
+
+_CHUNK_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Log:
+    frame: pl.DataFrame
+    """A row an event, in time order: the fields of an event that the log has, then attributes."""
+    format: LogFormat
+    """How the log was read. A model keeps it, to read later logs and live messages alike."""
+    notes: list[str] = field(default_factory=list)
+    """What was left out or changed, and why."""
+    other_messages: list[Order | Void] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    @property
+    def attributes(self) -> list[str]:
+        return [name for name in self.frame.columns if name not in ROLES]
+
+    def events(self) -> Iterator[Event]:
+        names = self.attributes
+        for chunk in self.frame.iter_slices(_CHUNK_ROWS):
+            fields = [_values(chunk, role) for role in ROLES]
+            rows = chunk.select(names).iter_rows() if names else repeat(())
+            attributes = (
+                {name: value for name, value in zip(names, row, strict=True) if value is not None}
+                for row in rows
+            )
+            yield from map(Event, *fields, attributes)
+
+    def messages(self) -> Iterator[Message]:
+        """Events, orders and voids, in time order."""
+        return heapq.merge(self.other_messages, self.events(), key=attrgetter("timestamp"))
+
+
+def _values(chunk: pl.DataFrame, role: str) -> Any:
+    if role not in chunk.columns:
+        return repeat(False if role == "final" else None)
+    if chunk[role].dtype == pl.Datetime:
+        return [
+            None if at is None else datetime.fromtimestamp(at / 1e6, UTC)
+            for at in chunk[role].dt.epoch("us").to_list()
+        ]
+    return chunk[role].to_list()
