@@ -5,6 +5,7 @@ import sys
 import typer
 
 from floorcast.cli.logs import convert
+from floorcast.cli.simulate import simulate
 from floorcast.eventlog.errors import FloorcastError
 
 app = typer.Typer(
@@ -13,7 +14,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (convert,):
+for command in (
+    simulate,
+    convert,
+):
     app.command()(command)
 
 

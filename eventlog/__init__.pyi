@@ -1,3 +1,5 @@
+from .calendar import Calendar as Calendar
+from .calendar import WorkingClock as WorkingClock
 from .decoder import Decoder as Decoder
 from .errors import FloorcastError as FloorcastError
 from .errors import MessageError as MessageError
@@ -9,3 +11,5 @@ from .messages import Void as Void
 from .reading.log import Log as Log
 from .reading.reader import read_log as read_log
 from .reading.writing import write_log as write_log
+from .shop import SHOP_CALENDAR as SHOP_CALENDAR
+from .shop import simulate as simulate

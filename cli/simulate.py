@@ -1,0 +1,22 @@
+"""`floorcast simulate`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, echo
+
+
+def simulate(
+    out: Annotated[Path, Option(metavar="LOG", help="The file to write, such as shop.csv.")],
+    cases: Annotated[int, Option(help="How many work orders.")] = 1000,
+    seed: Annotated[int, Option(help="The same seed gives the same log.")] = 0,
+    change_at: Annotated[
+        float | None, Option(help="Change the process after this fraction of the orders.")
+    ] = None,
+) -> None:
+    """Write the log of a simulated machine shop."""
+    from floorcast import eventlog
+
+    events = eventlog.simulate(cases, seed, change_at)
+    eventlog.write_log(events, out)
+    echo(f"Wrote {len(events):,} events of {cases:,} orders to {out}")

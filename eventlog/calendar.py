@@ -1,0 +1,173 @@
+"""When a plant works, and a clock that runs only then."""
+
+import re
+from datetime import UTC, date, datetime
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple, get_args
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from floorcast.eventlog.log_format import LogFormat
+
+Seconds = NDArray[np.float64]
+Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+
+DAY = 86_400
+YEAR = 31_556_952
+EARLIEST = datetime(1900, 1, 1, tzinfo=UTC).timestamp()
+# Dates, weekdays and the rules for clock changes all repeat after 400 years, so a due date
+# in the year 9999 needs no table that reaches it.
+CYCLE = 400 * YEAR
+CYCLE_START = datetime(2110, 1, 1, tzinfo=UTC).timestamp()
+
+
+class Calendar(BaseModel):
+    """A shift belongs to the day on which it starts, and follows the clock on the wall."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    shifts: tuple[str, ...] = Field(default=("00:00-24:00",), min_length=1)
+    working_days: tuple[Weekday, ...] = Field(default=get_args(Weekday)[:5], min_length=1)
+    holidays: tuple[date, ...] = ()
+    timezone: str | None = None
+    """Unless set, the `timezone` setting."""
+
+    @field_validator("shifts")
+    @classmethod
+    def _are_spans(cls, shifts: tuple[str, ...]) -> tuple[str, ...]:
+        for shift in shifts:
+            _span(shift)
+        return shifts
+
+    @field_validator("working_days", mode="before")
+    @classmethod
+    def _abbreviated(cls, days: Any) -> Any:
+        return [str(day)[:3].lower() for day in days] if isinstance(days, list | tuple) else days
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        return name if name is None else LogFormat(timezone=name).timezone
+
+    def clock(self, timezone: str = "UTC") -> "WorkingClock":
+        return WorkingClock(self, ZoneInfo(self.timezone or timezone))
+
+
+class _Table(NamedTuple):
+    """The stretches of work around `first` to `last`, and the working seconds as each closes."""
+
+    first: float
+    last: float
+    opens: Seconds
+    closes: Seconds
+    worked: Seconds
+
+
+class WorkingClock:
+    """A calendar over arrays of epoch seconds. Keep it: its table grows to the dates it sees."""
+
+    def __init__(self, calendar: Calendar, zone: ZoneInfo) -> None:
+        self._calendar = calendar
+        self._zone = zone
+        self._table = self._build(-YEAR, 70 * YEAR)
+
+    def worked(self, moments: ArrayLike) -> Seconds:
+        """Working seconds since 1970 began, so that a difference is a working duration."""
+        moments = np.asarray(moments, dtype=np.float64)
+        near, table = self._reach(moments)
+        worked = _worked(table, near)
+        if table.last >= CYCLE_START + CYCLE:
+            cycle = np.diff(_worked(table, np.array([CYCLE_START, CYCLE_START + CYCLE])))[0]
+            worked += cycle * np.floor(np.maximum(moments - CYCLE_START, 0) / CYCLE)
+        return worked
+
+    def until_work(self, moments: ArrayLike) -> Seconds:
+        """Seconds until work next resumes: zero during a shift."""
+        near, table = self._reach(np.asarray(moments, dtype=np.float64))
+        return np.maximum(table.opens[table.closes[:-1].searchsorted(near, "right")] - near, 0)
+
+    def moment(self, worked: ArrayLike) -> Seconds:
+        """The earliest moment at which the clock shows `worked`, within the dates it has seen."""
+        table = self._table
+        stretch = table.worked[:-1].searchsorted(np.asarray(worked))
+        return table.closes[stretch] - (table.worked[stretch] - np.asarray(worked))
+
+    def _reach(self, moments: Seconds) -> tuple[Seconds, _Table]:
+        """Moments that the table covers and that stand for these. NaN stays NaN."""
+        table = self._table
+        first = np.fmin.reduce(moments, axis=None, initial=table.first)
+        last = np.fmax.reduce(moments, axis=None, initial=table.last)
+        if first == table.first and last == table.last:
+            return moments, table
+        first = table.first if first == table.first else EARLIEST
+        last = table.last if last == table.last else min(2 * last, CYCLE_START + CYCLE)
+        if (first, last) != (table.first, table.last):
+            table = self._table = self._build(first, last)
+        folded = CYCLE_START + (moments - CYCLE_START) % CYCLE
+        return np.where(moments < CYCLE_START, np.maximum(moments, EARLIEST), folded), table
+
+    def _build(self, first: float, last: float) -> _Table:
+        start, stop = int(first) - YEAR, int(last) + 2 * YEAR
+        wall_opens, wall_closes = _wall_stretches(self._calendar, start // DAY, stop // DAY)
+        pieces = []
+        for begin, end in pairwise([start, *_clock_changes(self._zone, start, stop), stop]):
+            offset = _offset(self._zone, begin)
+            within = slice(
+                wall_closes.searchsorted(begin + offset, "right"),
+                wall_opens.searchsorted(end + offset),
+            )
+            walls = np.stack([wall_opens[within], wall_closes[within]])
+            pieces.append((walls - offset).clip(begin, end))
+        opens, closes = np.concatenate(pieces, axis=1)
+        table = _Table(first, last, opens, closes, np.cumsum(closes - opens))
+        return table._replace(worked=table.worked - _worked(table, np.zeros(1)))
+
+
+def _worked(table: _Table, moments: Seconds) -> Seconds:
+    stretch = table.closes[:-1].searchsorted(moments, "right")
+    ahead = table.closes[stretch] - np.maximum(moments, table.opens[stretch])
+    return table.worked[stretch] - ahead
+
+
+def _span(shift: str) -> tuple[int, int]:
+    """A shift's start and end, in seconds from the midnight before it starts."""
+    time = r"([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)"
+    match = re.fullmatch(rf"\s*{time}\s*[-\N{{EN DASH}}]\s*{time}\s*", shift)
+    if not match:
+        raise ValueError(f"{shift!r} is not a shift; write one like 06:00-14:00 or 22:00-06:00")
+    start, end = (int(match[hour]) * 3600 + int(match[hour + 1]) * 60 for hour in (1, 3))
+    return start, start + ((end - start) % DAY or DAY)
+
+
+def _wall_stretches(calendar: Calendar, first_day: int, last_day: int) -> tuple[Seconds, Seconds]:
+    """When work opens and closes by the wall clock. Shifts that touch or overlap are joined."""
+    days = np.arange(first_day, last_day)
+    week = [day in calendar.working_days for day in get_args(Weekday)]
+    days = days[np.is_busday(days.astype("datetime64[D]"), week, calendar.holidays)]
+    spans = np.array([_span(shift) for shift in calendar.shifts], dtype=np.float64)
+    opens, closes = (np.sort(days[:, None] * DAY + edge, axis=None) for edge in spans.T)
+    apart = opens[1:] > closes[:-1]
+    return opens[np.append(True, apart)], closes[np.append(apart, True)]
+
+
+def _offset(zone: ZoneInfo, moment: int) -> float:
+    offset = datetime.fromtimestamp(moment, zone).utcoffset()
+    return offset.total_seconds() if offset else 0.0
+
+
+def _clock_changes(zone: ZoneInfo, start: int, stop: int) -> list[int]:
+    """zoneinfo lists no changes, so they are found by bisection between looks six days apart."""
+    looks = [(moment, _offset(zone, moment)) for moment in range(start, stop, 6 * DAY)]
+    changes = []
+    for (before, old), (after, new) in pairwise(looks):
+        if old != new:
+            while after - before > 1:
+                middle = (before + after) // 2
+                before, after = (
+                    (middle, after) if _offset(zone, middle) == old else (before, middle)
+                )
+            changes.append(after)
+    return changes
