@@ -1,6 +1,8 @@
 from .calendar import Calendar as Calendar
 from .calendar import WorkingClock as WorkingClock
 from .decoder import Decoder as Decoder
+from .ends import Ends as Ends
+from .ends import unfinished_cases as unfinished_cases
 from .errors import FloorcastError as FloorcastError
 from .errors import MessageError as MessageError
 from .log_format import LogFormat as LogFormat

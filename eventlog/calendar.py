@@ -50,7 +50,7 @@ class Calendar(BaseModel):
     @field_validator("timezone")
     @classmethod
     def _is_known(cls, name: str | None) -> str | None:
-        return name if name is None else LogFormat(timezone=name).timezone
+        return name if name is None else LogFormat._is_known(name)
 
     def clock(self, timezone: str = "UTC") -> "WorkingClock":
         return WorkingClock(self, ZoneInfo(self.timezone or timezone))
@@ -81,7 +81,7 @@ class WorkingClock:
         worked = _worked(table, near)
         if table.last >= CYCLE_START + CYCLE:
             cycle = np.diff(_worked(table, np.array([CYCLE_START, CYCLE_START + CYCLE])))[0]
-            worked += cycle * np.floor(np.maximum(moments - CYCLE_START, 0) / CYCLE)
+            worked += cycle * np.round(np.maximum(moments - near, 0) / CYCLE)
         return worked
 
     def until_work(self, moments: ArrayLike) -> Seconds:
@@ -93,7 +93,7 @@ class WorkingClock:
         """The earliest moment at which the clock shows `worked`, within the dates it has seen."""
         table = self._table
         stretch = table.worked[:-1].searchsorted(np.asarray(worked))
-        return table.closes[stretch] - (table.worked[stretch] - np.asarray(worked))
+        return np.asarray(table.closes[stretch] - (table.worked[stretch] - np.asarray(worked)))
 
     def _reach(self, moments: Seconds) -> tuple[Seconds, _Table]:
         """Moments that the table covers and that stand for these. NaN stays NaN."""
@@ -166,8 +166,9 @@ def _clock_changes(zone: ZoneInfo, start: int, stop: int) -> list[int]:
         if old != new:
             while after - before > 1:
                 middle = (before + after) // 2
-                before, after = (
-                    (middle, after) if _offset(zone, middle) == old else (before, middle)
-                )
+                if _offset(zone, middle) == old:
+                    before = middle
+                else:
+                    after = middle
             changes.append(after)
     return changes

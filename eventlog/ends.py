@@ -1,0 +1,63 @@
+"""Which cases of an export are still open at its end."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from floorcast.eventlog.calendar import Calendar
+from floorcast.eventlog.errors import FloorcastError
+from floorcast.eventlog.messages import Event
+from floorcast.eventlog.silence import open_probabilities
+
+Basis = Literal["final", "end_activities", "inferred"]
+_BASES: dict[Basis, str] = {
+    "final": "by the log's final marks",
+    "end_activities": "by the end activities",
+    "inferred": "judged by how each ends and how long it has been silent",
+}
+
+
+@dataclass(frozen=True)
+class Ends:
+    unfinished: list[bool]
+    """One a trace."""
+    probabilities: list[float]
+    """That each trace is unfinished: 0 or 1 where the log says so."""
+    basis: Basis
+
+    def __str__(self) -> str:
+        count, cases = sum(self.unfinished), len(self.unfinished)
+        return f"{count:,} of {cases:,} cases are unfinished, {_BASES[self.basis]}"
+
+
+def unfinished_cases(
+    traces: Sequence[Sequence[Event]],
+    end_activities: Collection[str] = (),
+    calendar: Calendar | None = None,
+    timezone: str = "UTC",
+) -> Ends:
+    """Each trace is one case's events, at least one, in time order."""
+    ending = set(end_activities)
+
+    def ends(event: Event) -> bool:
+        return event.final or event.activity in ending
+
+    reached = [any(map(ends, trace)) for trace in traces]
+    if ending and traces and not any(reached):
+        raise FloorcastError(
+            f"no case reaches an end activity ({', '.join(sorted(ending))}); "
+            "spell end_activities as the log does, or leave it unset"
+        )
+    basis: Basis = "end_activities" if ending else "final" if any(reached) else "inferred"
+    probabilities = [float(not has_ended) for has_ended in reached]
+    # A case that went on after an end may be reopened, or only have had a late booking.
+    doubtful = [
+        index
+        for index, trace in enumerate(traces)
+        if basis == "inferred" or (reached[index] and not ends(trace[-1]))
+    ]
+    if doubtful:
+        inferred = open_probabilities(traces, calendar.clock(timezone) if calendar else None)
+        for index in doubtful:
+            probabilities[index] = float(inferred[index])
+    return Ends([probability > 0.5 for probability in probabilities], probabilities, basis)
