@@ -5,7 +5,9 @@ import sys
 import typer
 
 from floorcast.cli.logs import convert
+from floorcast.cli.replay import replay
 from floorcast.cli.simulate import simulate
+from floorcast.cli.train import train
 from floorcast.eventlog.errors import FloorcastError
 
 app = typer.Typer(
@@ -17,6 +19,8 @@ app = typer.Typer(
 for command in (
     simulate,
     convert,
+    train,
+    replay,
 ):
     app.command()(command)
 

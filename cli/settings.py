@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
@@ -16,7 +16,8 @@ from floorcast.stream.settings import EngineSettings
 class Settings(BaseSettings, LogFormat, EngineSettings, KafkaSettings, ServerSettings):
     model_config = SettingsConfigDict(env_prefix="FLOORCAST_", env_nested_delimiter="__")
 
-    device: str = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    keep_attributes: list[str] = []
 
 
 def load_settings(config: Path | None, **flags: Any) -> Settings:

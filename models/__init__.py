@@ -1,0 +1,5 @@
+"""Features, networks, the predictor, suffix decoding and the model store."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

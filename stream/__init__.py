@@ -1,0 +1,5 @@
+"""The engine, its alerts and metrics, and the runners that feed it."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

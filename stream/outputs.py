@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from floorcast.models.route import RouteStep
+
 
 class NextActivity(Struct, gc=False):
     activity: str
@@ -15,11 +17,6 @@ class Quantiles(Struct, gc=False):
     p10: float
     p50: float
     p90: float
-
-
-class RouteStep(Struct, frozen=True, gc=False):
-    activity: str
-    resource: str | None
 
 
 class Prediction(Struct, omit_defaults=True, gc=False):

@@ -2,8 +2,12 @@
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
+from floorcast.eventlog import Calendar
+
 
 class EngineSettings(BaseModel):
+    calendar: Calendar | None = None
+    """When the plant works. Unless set, the calendar that the model was trained with."""
     end_activities: list[str] = []
     """Activities that end a case, as `final` does."""
     late_threshold: float = Field(default=0.7, gt=0, le=1)

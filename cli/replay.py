@@ -1,0 +1,66 @@
+"""`floorcast replay`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from floorcast.cli.options import Config, Device, LogPath, ModelStore
+from floorcast.cli.reading import Reading, reads_log
+
+MAX_REJECTIONS_SHOWN = 20
+
+
+@reads_log
+def replay(
+    log: LogPath,
+    model: ModelStore,
+    output: Annotated[Path, Option(help="Where to write the predictions, as JSON Lines.")],
+    alerts: Annotated[Path | None, Option(help="Where to write the alerts.")] = None,
+    device: Device = None,
+    config: Config = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Predict after each event of a log, as if it were arriving live."""
+    from msgspec.json import Encoder
+
+    from floorcast import stream
+    from floorcast.cli.settings import load_settings
+    from floorcast.eventlog import FloorcastError, read_log
+    from floorcast.models import load_model
+
+    paths = [path.resolve() for path in (log, output, alerts) if path]
+    if len(set(paths)) < len(paths):
+        raise FloorcastError("the log, --output and --alerts must be different files")
+    settings = load_settings(config, device=device, **reading)
+    engine = stream.Engine(load_model(model, settings.device), settings, settings)
+    history = read_log(log, settings, engine.model.log_format)
+    for note in history.notes:
+        print(note, file=sys.stderr)
+
+    lines = Encoder().encode_lines
+    taken = predicted = alerted = rejected = repeated = 0
+    with output.open("wb") as predictions, Path(alerts or os.devnull).open("wb") as alert_file:
+        for step in stream.replay(engine, history.messages()):
+            predictions.write(lines(step.predictions))
+            alert_file.write(lines(step.alerts))
+            for rejection in step.rejections[: max(0, MAX_REJECTIONS_SHOWN - rejected)]:
+                fault = ": ".join(filter(None, [rejection.field, rejection.reason]))
+                print(f"rejected event {taken + rejection.index + 1}: {fault}", file=sys.stderr)
+            predicted += len(step.predictions)
+            alerted += len(step.alerts)
+            rejected += len(step.rejections)
+            repeated += step.repeats
+            taken = predicted + rejected + repeated
+    print(
+        f"{predicted:,} predictions, {alerted:,} alerts, {repeated:,} repeats, {rejected:,} rejected",
+        file=sys.stderr,
+    )
+    for field, count in engine.tally.unseen.items():
+        if count:
+            print(f"{count:,} events had a rare or new {field}", file=sys.stderr)
+    for name in engine.never_sent():
+        print(f"The model leans on {name}, which no event had", file=sys.stderr)

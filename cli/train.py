@@ -1,0 +1,92 @@
+"""`floorcast train`."""
+
+from math import isnan
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from floorcast.cli.options import Config, Device, LogPath
+from floorcast.cli.reading import Reading, reads_log
+
+if TYPE_CHECKING:
+    from floorcast.training import Trained
+
+
+@reads_log
+def train(
+    log: LogPath,
+    out: Annotated[str, Option(metavar="MODEL", help="The model store: a folder or a URL.")],
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same model.")] = 0,
+    keep_attribute: Annotated[
+        list[str] | None, Option(help="Use a column although it looks filled in afterwards.")
+    ] = None,
+    device: Device = None,
+    config: Config = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Learn a model from a log."""
+    from floorcast.cli.settings import load_settings
+    from floorcast.eventlog import read_log
+
+    settings = load_settings(config, device=device, keep_attributes=keep_attribute, **reading)
+    history = read_log(log, settings)
+    from floorcast.models import save_model
+
+    trained = train_with_progress(
+        history,
+        seed=seed,
+        device=settings.device,
+        calendar=settings.calendar,
+        end_activities=settings.end_activities,
+        keep_attributes=settings.keep_attributes,
+    )
+    version = save_model(trained.model, out)
+    print(*history.notes, *trained.notes, sep="\n")
+    show_scores(trained)
+    print(f"Saved version {version} in {out}")
+
+
+def train_with_progress(log: Any, **options: Any) -> "Trained":
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    from floorcast import training
+
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True)) as bars:
+        tasks = {}
+
+        def show(stage: str, done: int, total: int | None) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage, total=total)
+            bars.update(tasks[stage], completed=done)
+
+        return training.train(log, progress=show, **options)
+
+
+def show_scores(trained: "Trained") -> None:
+    import rich
+    from rich.table import Table
+
+    table = Table(title=f"On the {trained.held_out_cases:,} later cases, held out")
+    table.add_column()
+    table.add_column("floorcast", justify="right")
+    table.add_column("naive", justify="right")
+    for label, figure, spell in (
+        ("next activity, accuracy", "accuracy", "{:.1%}".format),
+        ("next event, mean error", "next_error_seconds", duration),
+        ("remaining time, mean error", "remaining_error_seconds", duration),
+        ("remaining time, within p10 to p90", "coverage", "{:.1%}".format),
+        ("route, similarity", "suffix_similarity", "{:.3f}".format),
+    ):
+        values = [getattr(scores, figure) for scores in (trained.scores, trained.naive_scores)]
+        table.add_row(label, *("-" if isnan(value) else spell(value) for value in values))
+    rich.print(table)
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.1f} seconds"

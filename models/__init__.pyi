@@ -1,0 +1,4 @@
+from .config import ModelConfig as ModelConfig
+from .model import Model as Model
+from .store import load_model as load_model
+from .store import save_model as save_model

@@ -1,0 +1,163 @@
+"""Events to network inputs, for training and serving alike, from what was known on arrival."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from math import nan
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from floorcast.eventlog import Calendar, Event
+from floorcast.eventlog.messages import Value
+from floorcast.models.vocabulary import START, Vocabulary, as_text
+from floorcast.models.waves import Indices
+
+Floats = NDArray[np.float64]
+
+BLANK = 0  # the code of a value that is missing or was not seen in training
+HOUR, DAY = 3600, 86400
+# The first columns of a case's memory. Its attributes follow, then their running totals.
+FIRST, TIME, POSITION, ACTIVITY, STREAK, ATTRIBUTES = range(6)
+
+
+class Features(NamedTuple):
+    codes: Indices  # [events, columns]: activity, weekday, resource, then categories
+    numbers: Floats  # [events, columns], NaN where missing; the network scales them
+    missing: NDArray[np.bool_]  # [events, attributes]: not sent so far for this case
+
+
+class Codes(dict[Value, float]):
+    """A column's codes. None is NaN, so that an earlier value can stand in for it."""
+
+    def __init__(self, values: Sequence[str], first: int) -> None:
+        super().__init__(zip(values, range(first, first + len(values)), strict=True))
+        self[None] = nan
+
+    def __missing__(self, value: Value) -> float:
+        return self.get(as_text(value) or None, BLANK)
+
+
+class Featurizer:
+    def __init__(self, vocabulary: Vocabulary, timezone: str, calendar: Calendar | None) -> None:
+        self._clock = calendar.clock(timezone) if calendar else None
+        self._vocabulary = vocabulary
+        self._zone = ZoneInfo(timezone)
+        self.code_count = 1
+        self._activities = self._codes([*vocabulary.activities, START])
+        self._weekdays = self.code_count
+        self.code_count += 7
+        self._resources = self._codes(vocabulary.resources)
+        self._categories = {n: self._codes(values) for n, values in vocabulary.categories.items()}
+        self.attributes = [*vocabulary.categories, *vocabulary.numbers]
+        self.coded = ["activity", "resource", *vocabulary.categories]
+        self._totalled = [
+            self.attributes.index(n) for n in vocabulary.numbers if n not in vocabulary.steady
+        ]
+        self.no_memory = np.zeros(ATTRIBUTES + len(self.attributes) + 2 * len(self._totalled))
+        self.no_memory[[FIRST, TIME]] = nan
+        self.no_memory[ATTRIBUTES : ATTRIBUTES + len(self.attributes)] = nan
+        nothing = self.encode(self.read([]), np.zeros(0, np.int64), self.no_memory[None][:0])
+        self.number_count = nothing.numbers.shape[1]
+
+    def _codes(self, values: Sequence[str]) -> Codes:
+        self.code_count += len(values)
+        return Codes(values, self.code_count - len(values))
+
+    def read(self, events: Sequence[Event]) -> Floats:
+        """[events, 5 + attributes]: time, start, zone offset, activity, resource, attributes."""
+        moments = [event.timestamp for event in events]
+        attributes = [event.attributes for event in events]
+        zone = self._zone
+        columns = [
+            [moment.timestamp() for moment in moments],
+            [e.start_timestamp.timestamp() if e.start_timestamp else nan for e in events],
+            [0] * len(events)
+            if zone.key == "UTC"
+            else [(m.astimezone(zone).utcoffset() or timedelta()).total_seconds() for m in moments],
+            [self._activities[event.activity] for event in events],
+            [self._resources[event.resource] for event in events],
+            *([codes[a.get(name)] for a in attributes] for name, codes in self._categories.items()),
+            *(_numbers([a.get(name) for a in attributes]) for name in self._vocabulary.numbers),
+        ]
+        return np.array(columns, dtype=np.float64).T
+
+    def encode(self, readings: Floats, sizes: Indices, memory: Floats) -> Features:
+        """Readings come in waves of these sizes. Each case's `memory` row moves on in place."""
+        time, start, offset, activity, resource = readings[:, :5].T
+        before, after = self._remember(readings, sizes, memory)
+        gap, elapsed = time - before[:, TIME], time - after[:, FIRST]
+        local = time + offset
+        day_angle = (2 * np.pi / DAY * (local % DAY))[:, None] * np.arange(1, 4)
+        categories_end = ATTRIBUTES + len(self._categories)
+        amounts = np.column_stack(
+            [
+                gap / 60,
+                gap / DAY,
+                elapsed / 60,
+                elapsed / DAY,
+                (time - start) / 60,
+                (start - before[:, TIME]) / HOUR,
+                after[:, POSITION],
+                after[:, STREAK],
+                after[:, categories_end:],
+                *self._working_hours(time, before[:, TIME], after[:, FIRST]),
+            ]
+        )
+        weekday = self._weekdays + local // DAY % 7
+        codes = np.column_stack([activity, weekday, resource, after[:, ATTRIBUTES:categories_end]])
+        numbers = np.column_stack(
+            [np.sin(day_angle), np.cos(day_angle), local % DAY, elapsed, np.arcsinh(amounts)]
+        )
+        missing = np.isnan(after[:, ATTRIBUTES : ATTRIBUTES + len(self.attributes)])
+        return Features(np.fmax(codes, BLANK).astype(np.int64), numbers, missing)
+
+    def unseen(self, readings: Floats) -> NDArray[np.bool_]:
+        """[events, `coded`]: the values that training did not learn."""
+        blank: NDArray[np.bool_] = readings[:, 3 : 3 + len(self.coded)] == BLANK
+        return blank
+
+    def _working_hours(self, time: Floats, previous: Floats, first: Floats) -> list[Floats]:
+        """Worked since the previous and the first event, and to be worked soon."""
+        if not self._clock:
+            return []
+        ahead = [time + hours * HOUR for hours in (2, 8, 24, 72, 168)]
+        worked = self._clock.worked(np.stack([time, previous, first, *ahead]))
+        return [*np.abs(worked[1:] - worked[0]) / HOUR, self._clock.until_work(time) / HOUR]
+
+    def _remember(self, readings: Floats, sizes: Indices, memory: Floats) -> tuple[Floats, Floats]:
+        """The memory of each event's case, before and after that event."""
+        totals = ATTRIBUTES + len(self.attributes)
+        streak_totals = totals + len(self._totalled)
+        sent = np.full((len(readings), len(self.no_memory)), nan)
+        sent[:, TIME], sent[:, ACTIVITY] = readings[:, 0], readings[:, 3]
+        sent[:, ATTRIBUTES:totals] = readings[:, 5:]
+        added = np.zeros_like(sent)
+        added[:, [POSITION, STREAK]] = 1
+        added[:, totals:] = np.tile(np.nan_to_num(readings[:, 5:][:, self._totalled]), 2)
+        in_streak = np.zeros(len(self.no_memory), dtype=bool)
+        in_streak[STREAK] = in_streak[streak_totals:] = True
+
+        memory[:, FIRST] = np.fmin(memory[:, FIRST], readings[: len(memory), 0])
+        before, after = np.empty_like(sent), np.empty_like(sent)
+        is_sent, done = ~np.isnan(sent), 0
+        for size in sizes.tolist():
+            wave, cases = slice(done, done + size), memory[:size]
+            before[wave] = cases
+            moved_on = cases[:, ACTIVITY, None] != sent[wave, ACTIVITY, None]
+            np.copyto(cases, 0, where=moved_on & in_streak)
+            np.copyto(cases, sent[wave], where=is_sent[wave])
+            cases += added[wave]
+            after[wave] = cases
+            done += size
+        return before, after
+
+
+def _numbers(values: list[Value]) -> Floats:
+    try:
+        return np.array(values, dtype=np.float64).clip(-1e30, 1e30)
+    except ValueError:  # text where training had numbers counts as missing
+        if len(values) == 1:
+            return np.array([nan])
+        return np.concatenate([_numbers([value]) for value in values])

@@ -1,0 +1,58 @@
+"""A trained model: its weights, and all else that it needs to read events and to answer."""
+
+from typing import Self
+
+import torch
+from pydantic import BaseModel
+from torch import nn
+
+from floorcast.eventlog import Calendar, FloorcastError, LogFormat
+from floorcast.models.config import ModelConfig
+from floorcast.models.features import Featurizer
+from floorcast.models.network import Network
+from floorcast.models.predictor import Predictor
+from floorcast.models.route import Route
+from floorcast.models.shortlist import Shortlist
+from floorcast.models.vocabulary import Vocabulary
+
+
+class ModelCard(BaseModel):
+    config: ModelConfig
+    vocabulary: Vocabulary
+    log_format: LogFormat
+    calendar: Calendar | None = None
+    leans_on: list[str] = []
+    """The attributes without which held-out forecasts were clearly worse."""
+
+
+class Model(nn.Module):
+    def __init__(self, card: ModelCard, routes: list[Route] | None = None) -> None:
+        super().__init__()
+        self.card = card
+        self.version = "unsaved"
+        self.featurizer = Featurizer(card.vocabulary, card.log_format.timezone, card.calendar)
+        activities = len(card.vocabulary.activities)
+        self.network = Network(
+            card.config, self.featurizer.code_count, self.featurizer.number_count, activities
+        )
+        self.shortlist = Shortlist(routes or [()], card.config.width, activities)
+
+    @property
+    def log_format(self) -> LogFormat:
+        return self.card.log_format
+
+    def for_serving(self, device: torch.device) -> Self:
+        # In single precision, rounding depends on the batch and now and then tips a close call
+        # between two routes. In double precision every runner gives the same answer.
+        return self.to(device, torch.float64).eval().requires_grad_(False)
+
+    def predictor(self) -> Predictor:
+        return Predictor(self)
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise FloorcastError("PyTorch finds no CUDA device here; use --device cpu")
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device(name)

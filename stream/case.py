@@ -1,0 +1,141 @@
+"""A case record: the one durable truth about a work order."""
+
+from bisect import insort
+from datetime import datetime
+from operator import attrgetter
+from typing import Self
+from zlib import crc32
+
+import msgspec
+from msgspec import Struct, field, msgpack
+
+from floorcast.eventlog import Event, FloorcastError, MessageError, Order, Void
+from floorcast.stream.outputs import Prediction
+
+FORMAT = b"\x01"
+MAX_HISTORY_BYTES = 600_000  # with its forecast, a record stays under Kafka's 1 MiB limit
+
+_pack = msgpack.Encoder().encode
+_time = attrgetter("timestamp")
+
+
+class Case(Struct, omit_defaults=True, gc=False):
+    id: str
+    opened: int
+    """Epoch seconds of the first message: tells a case from an earlier one of the same id."""
+    revision: int = 0
+    """How many messages have changed the case."""
+    heard: float = 0
+    """The engine's clock at the latest of them."""
+    position: int = 0
+    last_time: datetime | None = None
+    last_activity: str | None = None
+    last_is_final: bool = False
+    due: datetime | None = None
+    # Packed events take a fifth of the memory of objects, and a record is written as a copy.
+    steps: bytearray = field(default_factory=bytearray)
+    id_hashes: bytearray = field(default_factory=bytearray)
+    orders: tuple[Order, ...] = ()
+    voided: tuple[Event, ...] = ()
+    prediction: Prediction | None = None
+    alerts: tuple[str, ...] = ()
+    """The kinds that are raised."""
+
+    def dump(self) -> bytes:
+        return FORMAT + _pack(self)
+
+    @classmethod
+    def load(cls, record: bytes) -> Self:
+        if record[:1] != FORMAT:
+            raise FloorcastError(
+                f"a stored case has format {int.from_bytes(record[:1])}, and this floorcast reads "
+                f"format {FORMAT[0]}; upgrade floorcast"
+            )
+        try:
+            return msgpack.decode(memoryview(record)[1:], type=cls)
+        except msgspec.DecodeError as error:
+            raise FloorcastError(f"a stored case is damaged: {error}") from None
+
+    def events(self) -> list[Event]:
+        """In time order, ties in order of arrival."""
+        array_header = b"\xdd" + self.position.to_bytes(4)
+        return [Event(self.id, *fields) for fields in msgpack.decode(array_header + self.steps)]
+
+    def is_next(self, event: Event) -> bool:
+        """Whether the event surely is new and belongs at the end."""
+        return (
+            not (self.last_time and event.timestamp < self.last_time)
+            and not (self.orders and event.timestamp < self.orders[-1].timestamp)
+            and not (event.event_id and _hash(event.event_id) in self.id_hashes)
+        )
+
+    def append(self, event: Event) -> None:
+        packed = _pack(msgspec.structs.astuple(event)[1:])
+        self._check_size(len(self.steps) + len(packed), self.orders, self.voided)
+        self.steps += packed
+        if event.event_id:
+            self.id_hashes += _hash(event.event_id)
+        self.position += 1
+        self.last_time, self.last_activity = event.timestamp, event.activity
+        self.last_is_final = event.final
+        self.due = event.due or self.due
+
+    def revised(self, message: Event | Order | Void) -> Self | None:
+        """The case with this message put in its place, or None if it already had it."""
+        events, orders, voided = self.events(), list(self.orders), list(self.voided)
+        if isinstance(message, Order):
+            if message in orders:
+                return None
+            insort(orders, message, key=_time)
+        else:
+            known = (i for i, e in enumerate(events) if e.event_id == message.event_id)
+            place = next(known, None) if message.event_id else None
+            if isinstance(message, Void):
+                if place is None and any(e.event_id == message.event_id for e in voided):
+                    return None
+                if place is None:
+                    raise MessageError("event_id", "the case has no event with this id")
+                voided.append(events.pop(place))
+            elif place is None:
+                if message in voided:
+                    return None
+                insort(events, message, key=_time)
+            elif events[place] == message:
+                return None
+            else:
+                events[place] = message
+                events.sort(key=_time)
+        return self._rebuilt(events, tuple(orders), tuple(voided))
+
+    def _rebuilt(
+        self, events: list[Event], orders: tuple[Order, ...], voided: tuple[Event, ...]
+    ) -> Self:
+        case = type(self)(self.id, self.opened, self.revision, alerts=self.alerts)
+        for event in events:
+            case.append(event)
+        if orders or voided:
+            self._check_size(len(case.steps), orders, voided)
+            case.orders, case.voided = orders, voided
+            case.id_hashes += b"".join(_hash(event.event_id or "") for event in voided)
+            dated: list[Event | Order] = [m for m in (*orders, *events) if m.due]
+            case.due = sorted(dated, key=_time)[-1].due if dated else None
+        return case
+
+    @staticmethod
+    def _check_size(steps: int, orders: tuple[Order, ...], voided: tuple[Event, ...]) -> None:
+        if steps + (len(_pack((orders, voided))) if orders or voided else 0) > MAX_HISTORY_BYTES:
+            raise MessageError("case_id", f"the case is at its limit of {MAX_HISTORY_BYTES} bytes")
+
+    def has_ended(self, end_activities: frozenset[str]) -> bool:
+        """The latest word decides: a step after the end reopens the case."""
+        for order in reversed(self.orders):
+            if self.last_time and order.timestamp < self.last_time:
+                break
+            if order.status:
+                return order.status in ("closed", "cancelled")
+        return self.last_is_final or self.last_activity in end_activities
+
+
+def _hash(event_id: str) -> bytes:
+    """A match only sends an event the slow way, where the ids themselves are compared."""
+    return crc32(event_id.encode()).to_bytes(4)

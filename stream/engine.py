@@ -1,0 +1,159 @@
+"""Messages in; predictions, alerts and state changes out. No I/O and no clock of its own."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from math import inf
+
+from floorcast.eventlog import Decoder, Event, LogFormat, Message, MessageError, Void
+from floorcast.eventlog.decoder import Input
+from floorcast.models import Model
+from floorcast.models.features import DAY
+from floorcast.stream.alerts import LateRisk
+from floorcast.stream.case import Case
+from floorcast.stream.floor import Floor
+from floorcast.stream.forecaster import Forecaster
+from floorcast.stream.outputs import Alert, Prediction, Rejection
+from floorcast.stream.settings import EngineSettings
+
+EARLIEST = datetime(1901, 1, 1, tzinfo=UTC)  # databases write "no date" as 0001, 1899 or 1900
+LATEST = datetime.max.replace(tzinfo=UTC)
+MAX_QUEUED_EVENTS = 20_000  # bounds memory when many messages each rebuild a long case
+MIN_EVENTS_TO_MISS = 100  # before an attribute counts as never sent
+
+
+@dataclass
+class Step:
+    predictions: list[Prediction] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    repeats: int = 0
+    changed: list[Case] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+
+
+class Engine:
+    def __init__(
+        self,
+        model: Model,
+        settings: EngineSettings | None = None,
+        log_format: LogFormat | None = None,
+    ) -> None:
+        log_format = (log_format or LogFormat()).over(model.log_format)
+        self.model = model
+        self.decoder = Decoder(log_format)
+        self.floor = Floor()
+        self.clock = -inf
+        """Event time, in epoch seconds."""
+        self._settings = settings or EngineSettings()
+        self._end_activities = frozenset(self._settings.end_activities)
+        calendar = self._settings.calendar or model.card.calendar
+        self._forecaster = Forecaster(
+            model, calendar.clock(log_format.timezone) if calendar else None
+        )
+        self._late_risk = LateRisk(self._settings.late_threshold, log_format.timezone)
+        self._previous_now: datetime | None = None
+        self.tally = self._forecaster.predictor.tally
+
+    def step(
+        self, inputs: Sequence[Input], now: datetime, watermark: datetime | None = None
+    ) -> Step:
+        """`now` is the wall clock. Event time stays at or before `watermark`."""
+        step = Step()
+        horizon = now + timedelta(days=1)
+        clock_limit = watermark.timestamp() if watermark else inf
+        for index, sent in enumerate(inputs):
+            try:
+                message = self.decoder.decode(sent)
+                _check_times(message, horizon)
+                step.repeats += not self._apply(message, clock_limit)
+            except MessageError as error:
+                step.rejections.append(Rejection(index, error.field, error.reason))
+            if self._forecaster.queued_events > MAX_QUEUED_EVENTS:
+                self._answer(step)
+        self._answer(step)
+        if not inputs and self._previous_now:
+            idle = (now - self._previous_now).total_seconds()
+            self.clock = max(self.clock, min(self.clock + idle, clock_limit))
+        self._previous_now = now
+        self._retire(step)
+        return step
+
+    def case(self, case_id: str) -> Case | None:
+        return self.floor.get(case_id)
+
+    def restore(self, records: Iterable[bytes]) -> None:
+        """Takes up stored cases. Their model state is rebuilt when they next need it."""
+        cases = list(map(Case.load, records))
+        self.clock = max([self.clock, *(case.heard for case in cases)])
+        patience = self._settings.dormant_days * DAY
+        rests = [c.heard + (0 if c.has_ended(self._end_activities) else patience) for c in cases]
+        for rest, case in sorted(zip(rests, cases, strict=True), key=lambda pair: pair[0]):
+            self._forecaster.release(case.id)
+            self.floor.put(case, resting=rest == case.heard or rest < self.clock)
+
+    def forget(self, case_ids: Iterable[str]) -> None:
+        for case_id in case_ids:
+            self.floor.remove(case_id)
+            self._forecaster.release(case_id)
+
+    def never_sent(self) -> list[str]:
+        """The attributes that the model leans on and this stream does not carry."""
+        events, missing = self.tally.events, self.tally.missing
+        return [n for n in self.model.card.leans_on if missing[n] == events >= MIN_EVENTS_TO_MISS]
+
+    def _apply(self, message: Message, clock_limit: float) -> bool:
+        """Changes the message's case and asks for its forecast. False for a repeat."""
+        settings, time = self._settings, message.timestamp.timestamp()
+        case = self.floor.get(message.case_id)
+        if case is None:
+            if len(self.floor.open) >= settings.max_open_cases and not isinstance(message, Void):
+                limit = f"{settings.max_open_cases} cases are open, the limit (max_open_cases)"
+                raise MessageError("case_id", limit)
+            case = Case(message.case_id, int(time))
+
+        appended = None
+        has_room = case.position < settings.max_case_events
+        if isinstance(message, Event) and has_room and case.is_next(message):
+            case.append(appended := message)
+        elif revised := case.revised(message):
+            if revised.position > max(case.position, settings.max_case_events):
+                limit = f"the case has {case.position} events, the limit (max_case_events)"
+                raise MessageError("case_id", limit)
+            case = revised
+        else:
+            return False
+
+        if time > self.clock:
+            self.clock = max(self.clock, min(time, clock_limit))
+        case.revision += 1
+        case.heard = self.clock
+        ended = case.has_ended(self._end_activities)
+        self.floor.put(case, resting=ended)
+        self._forecaster.ask(case, appended, ended, message.timestamp)
+        return True
+
+    def _answer(self, step: Step) -> None:
+        for question, prediction in self._forecaster.answer():
+            case = self.floor.get(question.case_id)
+            assert case is not None  # cases leave only after the last answer of a step
+            case.prediction = prediction
+            step.predictions.append(prediction)
+            if alert := self._late_risk.check(case, question, prediction):
+                step.alerts.append(alert)
+
+    def _retire(self, step: Step) -> None:
+        for case_id in self.floor.turn_dormant(self.clock - self._settings.dormant_days * DAY):
+            self._forecaster.release(case_id)
+        step.dropped = self.floor.drop_past(self._settings.retained_cases)
+        touched = dict.fromkeys([prediction.case_id for prediction in step.predictions])
+        step.changed = list(filter(None, map(self.floor.get, touched)))
+
+
+def _check_times(message: Message, horizon: datetime) -> None:
+    if message.timestamp > horizon:
+        raise MessageError("timestamp", f"{message.timestamp} is over a day ahead of the clock")
+    for name in ("timestamp", "start_timestamp", "due"):
+        moment = getattr(message, name, None)
+        if moment and not EARLIEST <= moment <= LATEST:
+            raise MessageError(name, f"{moment} is not between the years 1901 and 9999")

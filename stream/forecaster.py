@@ -1,0 +1,138 @@
+"""Gathers the cases that a batch has changed, and turns one model call into their predictions."""
+
+from datetime import UTC, datetime
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from floorcast.eventlog import Event, WorkingClock
+from floorcast.models import Model
+from floorcast.models.features import Floats
+from floorcast.models.predictor import Forecasts
+from floorcast.models.quantiles import REPORTED, chance_over
+from floorcast.stream.case import Case
+from floorcast.stream.outputs import NextActivity, Prediction, Quantiles
+
+NO_TIME = Quantiles(0, 0, 0)
+
+
+class Question(NamedTuple):
+    """A case as it stood after one message; a later one in the batch may move it on."""
+
+    case_id: str
+    prediction_id: str
+    position: int
+    timestamp: datetime
+    due: datetime | None
+    ended: bool
+    asked: datetime  # the message's own timestamp
+
+
+class Forecaster:
+    def __init__(self, model: Model, clock: WorkingClock | None) -> None:
+        self._clock = clock
+        self._model = model
+        self._activities = np.array(model.card.vocabulary.activities, dtype=object)
+        self.predictor = model.predictor()
+        self._slot_of: dict[str, int] = {}
+        self.questions: list[Question] = []
+        self._slots: list[int] = []
+        self._events: list[Event] = []
+        self._wanted: list[int] = []
+
+    @property
+    def queued_events(self) -> int:
+        return len(self._events)
+
+    def ask(self, case: Case, appended: Event | None, ended: bool, asked: datetime) -> None:
+        """`appended` is the case's new last event, if nothing else about it has changed."""
+        slot = self._slot_of.get(case.id)
+        if slot is not None and appended:
+            self._slots.append(slot)
+            self._events.append(appended)
+        else:
+            self.release(case.id)
+            slot = self._slot_of[case.id] = self.predictor.open()
+            history = self._history(case, asked)
+            self._slots += [slot] * len(history)
+            self._events += history
+        self._wanted.append(len(self._events) - 1)
+        name = f"{case.id}/{case.opened}/{case.revision}"
+        timestamp = self._events[-1].timestamp.astimezone(UTC)
+        self.questions.append(
+            Question(case.id, name, case.position, timestamp, case.due, ended, asked)
+        )
+        if ended or not case.position:
+            self.release(case.id)
+
+    def release(self, case_id: str) -> None:
+        if (slot := self._slot_of.pop(case_id, None)) is not None:
+            self.predictor.close(slot)
+
+    def _history(self, case: Case, asked: datetime) -> list[Event]:
+        """The case's events, with what its orders say standing in for what they do not."""
+        events = case.events()
+        ordered = {name: value for order in case.orders for name, value in order.attributes.items()}
+        if not events:
+            since = case.orders[-1].timestamp if case.orders else asked
+            return [self._model.card.vocabulary.start_event(case.id, since, ordered)]
+        if ordered:
+            events[0] = replace(events[0], attributes=ordered | events[0].attributes)
+        return events
+
+    def answer(self) -> list[tuple[Question, Prediction]]:
+        questions = self.questions
+        if not questions:
+            return []
+        forecasts = self.predictor.predict(self._slots, self._events, self._wanted)
+        self.questions, self._slots, self._events, self._wanted = [], [], [], []
+        version, routes = self._model.version, self._model.shortlist.routes
+        columns = zip(
+            questions,
+            self._next_activities(forecasts),
+            forecasts.end_probability.round(4).tolist(),
+            _quantiles(forecasts.next_seconds),
+            _quantiles(forecasts.remaining_seconds),
+            _late_probabilities(questions, forecasts),
+            forecasts.route.tolist(),
+            strict=True,
+        )
+        answers = []
+        for question, activities, end, next_time, remaining, late, route in columns:
+            case_id, name, position, timestamp, due, ended, _ = question
+            suffix = routes[route]
+            if ended:
+                activities, end, next_time, remaining, suffix = (), 1.0, NO_TIME, NO_TIME, ()
+            prediction = Prediction(
+                name, case_id, position, timestamp, version, activities, end, next_time,
+                remaining, late if due else None, suffix, None,
+            )  # fmt: skip
+            answers.append((question, prediction))
+        if self._clock:
+            starts = np.array([[question.timestamp.timestamp()] for question in questions])
+            ends = starts + forecasts.remaining_seconds
+            working = _quantiles(self._clock.worked(ends) - self._clock.worked(starts))
+            for (question, prediction), seconds in zip(answers, working, strict=True):
+                prediction.remaining_working_seconds = NO_TIME if question.ended else seconds
+        return answers
+
+    def _next_activities(self, forecasts: Forecasts) -> list[tuple[NextActivity, ...]]:
+        names = self._activities[forecasts.next_activities.T].tolist()
+        chances = (np.floor(forecasts.next_probabilities.T * 1e4) / 1e4).tolist()  # sum stays <= 1
+        ranks = (map(NextActivity, *rank) for rank in zip(names, chances, strict=True))
+        return list(zip(*ranks, strict=True))
+
+
+def _quantiles(seconds: Floats) -> list[Quantiles]:
+    return list(map(Quantiles, *seconds[:, REPORTED].round(3).T.tolist()))
+
+
+def _late_probabilities(questions: list[Question], forecasts: Forecasts) -> list[float]:
+    """A case that ends here is late only if it already is."""
+    slack = np.array([(q.due - q.timestamp).total_seconds() if q.due else nan for q in questions])
+    goes_on = np.where([q.ended for q in questions], 0, 1 - forecasts.end_probability)
+    late = np.where(slack < 0, 1, goes_on * chance_over(forecasts.remaining_seconds, slack))
+    chances: list[float] = late.round(4).tolist()
+    return chances

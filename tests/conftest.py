@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+
+# Tests start many processes on few cores, where spinning thread pools only fight.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import settings
+
+from floorcast.eventlog import read_log, simulate, write_log
+
+settings.register_profile("seeded", derandomize=True, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("the public logs are not in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shop_events():
+    return simulate(cases=300, seed=1)
+
+
+@pytest.fixture(scope="session")
+def shop_log(shop_events, tmp_path_factory):
+    path = tmp_path_factory.mktemp("shop") / "shop.csv"
+    write_log(shop_events, path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def model_store(shop_log, tmp_path_factory):
+    from floorcast.models import ModelConfig, save_model
+    from floorcast.training import train
+
+    store = tmp_path_factory.mktemp("model")
+    trained = train(read_log(shop_log), config=ModelConfig(max_rounds=12), device="cpu")
+    save_model(trained.model, store)
+    return store
+
+
+@pytest.fixture(scope="session")
+def model(model_store):
+    from floorcast.models import load_model
+
+    return load_model(model_store, "cpu")

@@ -1,0 +1,2 @@
+from .pipeline import Trained as Trained
+from .pipeline import train as train

@@ -1,0 +1,125 @@
+"""Cases as tensors: each event's features beside what really followed it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from floorcast.eventlog import Event
+from floorcast.models import Model
+from floorcast.models.vocabulary import Trace
+from floorcast.models.waves import Indices, Waves
+
+UNKNOWN = -1
+MAX_SUFFIX = 200
+
+
+@dataclass(frozen=True)
+class History:
+    """A log's cases, in the order in which they started."""
+
+    traces: Sequence[Trace]
+    unfinished: Sequence[bool]
+
+    @property
+    def horizon(self) -> float:
+        """The time past which nothing is known. A log of finished cases has none."""
+        ends = (trace[-1].timestamp.timestamp() for trace in self.traces)
+        return max(ends) if any(self.unfinished) else inf
+
+
+class Rows(NamedTuple):
+    """A row an event. A time is infinite if it ran past the horizon, and NaN after the end."""
+
+    codes: Tensor
+    numbers: Tensor
+    next_activity: Tensor
+    ends: Tensor
+    next_seconds: Tensor
+    remaining_seconds: Tensor
+    watched_seconds: Tensor  # until the horizon
+    is_step: Tensor  # false for a case before its first step
+    weight: Tensor
+
+    def take(self, rows: Tensor | Indices) -> Self:
+        rows = torch.as_tensor(rows, device=self.codes.device)
+        return type(self)(*(column[rows] for column in self))
+
+
+class Batch(NamedTuple):
+    rows: Rows  # in waves
+    sizes: Tensor
+    origin: Indices  # where each row is in the examples
+
+
+class Examples:
+    """Each case gives two sequences: the case before its first step, then its events."""
+
+    def __init__(self, history: History, model: Model, device: torch.device) -> None:
+        vocabulary, featurizer = model.card.vocabulary, model.featurizer
+        self.events: list[Event] = []
+        for trace in history.traces:
+            first = trace[0]
+            began = min(first.start_timestamp or first.timestamp, first.timestamp)
+            self.events += [vocabulary.start_event(first.case_id, began, first.attributes), *trace]
+        self.lengths = np.array([len(trace) + 1 for trace in history.traces])
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        self.case = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        self.finished = ~np.array(history.unfinished)[self.case]
+        self.last = (self.starts + self.lengths - 1)[self.case]
+        row = np.arange(len(self.events))
+        is_step, is_last = row != self.starts[self.case], row == self.last
+        self._sequence = 2 * self.case + is_step
+
+        readings = featurizer.read(self.events)
+        waves = Waves.of(self._sequence)
+        memory = np.tile(featurizer.no_memory, (len(waves.cases), 1))
+        features = featurizer.encode(readings[waves.rows], waves.sizes, memory)
+        places = waves.places()
+        codes, time = features.codes[places], readings[:, 0]
+        self.next_activity = np.where(is_last, UNKNOWN, np.roll(codes[:, 0], -1) - 1)
+        self._letters = "".join(map(chr, codes[:, 0].tolist()))
+        after_last = np.where(self.finished, np.nan, inf)
+        columns = (
+            codes,
+            features.numbers[places],
+            self.next_activity,
+            (is_last & self.finished).astype(float),
+            np.where(is_last, after_last, np.roll(time, -1) - time),
+            np.where(is_last | ~self.finished, after_last, time[self.last] - time),
+            history.horizon - time,
+            is_step,
+            np.ones(len(row)),
+        )
+        tensors = (torch.as_tensor(column, device=device) for column in columns)
+        self.rows = Rows(*(t.float() if t.is_floating_point() else t for t in tensors))
+
+    def rows_of(self, cases: Indices) -> Indices:
+        lengths = self.lengths[cases]
+        shifts = self.starts[cases] - (np.cumsum(lengths) - lengths)
+        rows: Indices = np.repeat(shifts, lengths) + np.arange(lengths.sum())
+        return rows
+
+    def groups(self, cases: Indices, events: int) -> list[Indices]:
+        """These cases in turn, about so many events at a time."""
+        number = np.cumsum(self.lengths[cases]) // events
+        return np.split(cases, np.flatnonzero(np.diff(number)) + 1)
+
+    def sample(self, cases: Indices, events: int) -> Indices:
+        """Cases spread evenly over these, with about so many events in all."""
+        count = int(len(cases) * min(1, events / self.lengths[cases].sum()))
+        return cases[np.linspace(0, len(cases) - 1, max(count, 1)).astype(int)]
+
+    def suffix(self, row: int) -> str:
+        """The activities after this row, a character each, as edit distances want them."""
+        return self._letters[row + 1 : min(self.last[row], row + MAX_SUFFIX) + 1]
+
+    def batch(self, cases: Indices) -> Batch:
+        rows = self.rows_of(cases)
+        waves = Waves.of(self._sequence[rows])
+        origin = rows[waves.rows]
+        return Batch(self.rows.take(origin), torch.as_tensor(waves.sizes), origin)

@@ -1,0 +1,94 @@
+"""Gradient descent on whole traces."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from floorcast.models import ModelConfig
+from floorcast.models.features import BLANK
+from floorcast.models.network import Network
+from floorcast.models.waves import Indices
+from floorcast.training.examples import Batch, Examples
+from floorcast.training.losses import task_losses
+
+MIN_STEPS, MAX_STEPS = 10, 100  # in a round, which is otherwise one pass over the cases
+UNSEEN_ACTIVITIES = 0.01  # hidden in training, so that a new one is no shock
+
+
+def initialise(network: Network, examples: Examples) -> None:
+    """Sets the scales of the inputs and of the times from the data."""
+    rows = examples.rows
+    numbers = rows.numbers[rows.is_step].double()
+    mean = numbers.nanmean(0).nan_to_num(0)
+    spread = (numbers - mean).square().nanmean(0).sqrt().nan_to_num(0)
+    network.encoding.mean.copy_(mean)
+    # A number that never varied has taught the network nothing, so it is scaled to nothing.
+    network.encoding.spread.copy_(spread.where(spread > 1e-6, torch.inf))
+    nn.init.normal_(network.encoding.embedding.weight, std=0.1)
+    for head, seconds in (
+        (network.next_time_head, rows.next_seconds),
+        (network.remaining_head, rows.remaining_seconds),
+    ):
+        head.unit.copy_(seconds.minimum(rows.watched_seconds)[rows.is_step].nanmean().clamp(1e-3))
+
+
+def fit(
+    network: Network, examples: Examples, cases: Indices, config: ModelConfig, seed: int
+) -> Iterator[Network]:
+    """Yields, after each round, a running average of the weights: it wanders less than they do."""
+    network, average = deepcopy(network).train(), deepcopy(network).eval()
+    optimizer = torch.optim.AdamW(
+        network.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True
+    )
+    total = int(examples.lengths[cases].sum())
+    batch_events = min(config.batch_events, total // MIN_STEPS + 1)
+    steps = int(np.clip(total // batch_events, MIN_STEPS, MAX_STEPS))
+    batches = _shuffled(examples, cases, batch_events, np.random.default_rng(seed))
+    weights, averaged = list(network.parameters()), list(average.parameters())
+    for step, (rows, sizes, _) in enumerate(islice(batches, steps * config.max_rounds), 1):
+        contexts, _ = network.advance(_blanked(rows.codes, config.blanking), rows.numbers, sizes)
+        losses = task_losses(network, network.answer(contexts), rows)
+        optimizer.zero_grad()
+        torch.autograd.backward(losses.sum(1) @ rows.weight / batch_events)
+        nn.utils.clip_grad_norm_(weights, 1, foreach=True)
+        optimizer.step()
+        with torch.no_grad():
+            torch._foreach_lerp_(averaged, weights, 4 / (step + 3))
+        if step % steps == 0:
+            yield average
+
+
+def _shuffled(
+    examples: Examples, cases: Indices, events: int, random: np.random.Generator
+) -> Iterator[Batch]:
+    """Batches without end. Cases of like length go together, so a batch has few waves."""
+    while True:
+        lengths = examples.lengths[cases] * random.lognormal(0, 0.5, len(cases))
+        groups = examples.groups(cases[lengths.argsort()], events)
+        for index in random.permutation(len(groups)):
+            yield examples.batch(groups[index])
+
+
+def _blanked(codes: Tensor, share: float) -> Tensor:
+    hidden = torch.rand(codes.shape, device=codes.device) < share
+    hidden[:, 0] = torch.rand(len(codes), device=codes.device) < UNSEEN_ACTIVITIES
+    return codes.masked_fill(hidden, BLANK)
+
+
+@torch.no_grad()
+def forward(network: Network, examples: Examples, cases: Indices) -> tuple[Indices, Tensor]:
+    """The rows of these cases, and the context of each."""
+    batches = [examples.batch(group) for group in examples.groups(cases, 20_000)]
+    contexts = [network.advance(rows.codes, rows.numbers, sizes)[0] for rows, sizes, _ in batches]
+    return np.concatenate([batch.origin for batch in batches]), torch.cat(contexts)
+
+
+@torch.no_grad()
+def mean_losses(network: Network, examples: Examples, cases: Indices) -> Tensor:
+    origin, contexts = forward(network, examples, cases)
+    rows = examples.rows.take(origin)
+    return task_losses(network, network.answer(contexts), rows)[rows.is_step].mean(0)

@@ -1,0 +1,121 @@
+"""From a log to a model, with its errors on cases that it was not shown."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import islice
+from math import inf
+from operator import attrgetter
+
+import numpy as np
+import torch
+
+from floorcast.eventlog import Calendar, Event, FloorcastError, Log, LogFormat
+from floorcast.eventlog.ends import unfinished_cases
+from floorcast.models import Model, ModelConfig
+from floorcast.models.model import ModelCard, pick_device
+from floorcast.models.network import Network
+from floorcast.models.vocabulary import Vocabulary
+from floorcast.models.waves import Indices
+from floorcast.training import scoring
+from floorcast.training.examples import Examples, History
+from floorcast.training.fitting import fit, initialise, mean_losses
+from floorcast.training.scoring import Scores
+from floorcast.training.shortlisting import fit_shortlist
+
+MIN_FINISHED_CASES = 5
+HELD_OUT_SHARE = 0.15
+
+Progress = Callable[[str, int, int | None], None]
+"""Told the stage, the rounds done and, where it is known, how many there will be."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    held_out_cases: int
+    scores: Scores
+    naive_scores: Scores
+    notes: list[str]
+
+
+def train(
+    log: Log | Iterable[Event],
+    *,
+    config: ModelConfig | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    calendar: Calendar | None = None,
+    end_activities: Collection[str] = (),
+    keep_attributes: Collection[str] = (),
+    progress: Progress = lambda stage, done, total: None,
+) -> Trained:
+    """Learns how long to train from the latest cases, then trains on every case for that long."""
+    config, place = config or ModelConfig(), pick_device(device)
+    log_format = log.format if isinstance(log, Log) else LogFormat()
+    traces = _traces(log.events() if isinstance(log, Log) else log)
+    ends = unfinished_cases(traces, end_activities, calendar, log_format.timezone)
+    taught, held_out = _split(History(traces, ends.unfinished))
+    card = ModelCard(
+        config=config, vocabulary=Vocabulary.learn(traces), log_format=log_format, calendar=calendar
+    )
+    with torch.random.fork_rng([place] if place.type == "cuda" else []):
+        torch.manual_seed(seed)
+        model = Model(card).to(place)
+        examples = Examples(History(traces, ends.unfinished), model, place)
+        held_out = examples.sample(held_out, scoring.MAX_EVENTS)
+        untrained = model.network
+        initialise(untrained, examples)
+
+        trial = fit(untrained, examples, taught, config, seed)
+        rounds, model.network = _stop_early(trial, examples, held_out, config.patience, progress)
+        suffixes = list(fit_shortlist(model, examples, taught, seed))
+        scores = scoring.score(scoring.model_guesses(model, suffixes, examples, held_out), examples)
+
+        everything = np.arange(len(traces))
+        final = islice(fit(untrained, examples, everything, config, seed), rounds)
+        for done, model.network in enumerate(final, 1):
+            progress("Training on all cases", done, rounds)
+        fit_shortlist(model, examples, everything, seed)
+    naive = scoring.score(scoring.naive_guesses(examples, taught, held_out), examples)
+    return Trained(model.for_serving(place), len(held_out), scores, naive, [str(ends)])
+
+
+def _traces(events: Iterable[Event]) -> list[list[Event]]:
+    by_case = defaultdict(list)
+    for event in sorted(events, key=attrgetter("timestamp")):
+        by_case[event.case_id].append(event)
+    return list(by_case.values())
+
+
+def _split(history: History) -> tuple[Indices, Indices]:
+    """Holds out the latest cases that have had time to finish; newer ones show too little."""
+    first, last = np.array([[t[i].timestamp.timestamp() for t in history.traces] for i in (0, -1)])
+    has_steps = np.array([len(trace) > 1 for trace in history.traces])
+    finished = np.flatnonzero(has_steps & ~np.array(history.unfinished, dtype=bool))
+    if len(finished) < MIN_FINISHED_CASES:
+        raise FloorcastError(
+            f"the log has {len(finished)} finished cases of two steps or more, and learning takes "
+            f"at least {MIN_FINISHED_CASES}; export a longer period, or check the case column"
+        )
+    long_case = np.quantile((last - first)[finished], 0.8)
+    ripe = max(np.count_nonzero(first[finished] + long_case <= last.max()), len(finished) // 2)
+    held = finished[:ripe][-round(HELD_OUT_SHARE * len(finished)) :]
+    cases = np.arange(len(history.traces))
+    is_held = (held[0] <= cases) & (cases <= held[-1])
+    return cases[~is_held], cases[is_held]
+
+
+def _stop_early(
+    rounds: Iterable[Network], examples: Examples, cases: Indices, patience: int, progress: Progress
+) -> tuple[int, Network]:
+    best_loss, best_round = inf, 0
+    for done, network in enumerate(rounds, 1):
+        progress("Finding how long to train", done, None)
+        loss = float(mean_losses(network, examples, cases).sum())
+        if loss < best_loss:
+            best_loss, best_round, best = loss, done, deepcopy(network)
+        if done >= best_round + patience:
+            break
+    return best_round, best
