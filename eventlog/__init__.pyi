@@ -5,6 +5,7 @@ from .ends import Ends as Ends
 from .ends import unfinished_cases as unfinished_cases
 from .errors import FloorcastError as FloorcastError
 from .errors import MessageError as MessageError
+from .hindsight import hindsight_attributes as hindsight_attributes
 from .log_format import LogFormat as LogFormat
 from .messages import Event as Event
 from .messages import Message as Message

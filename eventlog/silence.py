@@ -131,7 +131,8 @@ class _Endings:
             self._slopes += step / max(longest / 4, 1)  # Newton's full step can overshoot
             if longest < 1:
                 break
-        return np.exp((self._at_end @ self._slopes.astype(np.float32)).clip(-50, 50), dtype=float)
+        log_odds = self._at_end @ self._slopes.astype(np.float32)
+        return np.asarray(np.exp(log_odds.clip(-50, 50)), dtype=np.float64)
 
     def log_likelihood(self, odds: Floats, survival: Floats | None) -> float:
         """How well the last fit explains which steps are last, given each case's silence.

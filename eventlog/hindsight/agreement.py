@@ -1,0 +1,93 @@
+"""Ways in which a column can agree with a fact, beyond what a constant guess would."""
+
+from collections.abc import Hashable, Iterable
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+
+MIN_WITNESSES = 5
+"""The fewest rows on which a verdict may rest."""
+MOSTLY = 0.85
+"""Short of all, since a few cases that look finished are not, and tools order ties differently."""
+
+
+def codes(values: Iterable[Hashable]) -> Ints:
+    """Numbers the distinct values from zero."""
+    seen: dict[Hashable, int] = {}
+    return np.array([seen.setdefault(value, len(seen)) for value in values], dtype=np.intp)
+
+
+def distinct(values: Floats | Ints) -> int:
+    return len(np.unique(values))
+
+
+def equals(values: Floats, fact: Floats, share: float = MOSTLY) -> bool:
+    """Equal but for counting from 0 or 1, on the rows where either is not its usual self."""
+    for offset in (0, 1, -1):
+        same = values == fact + offset
+        if same.mean() >= share:
+            telling = same[_unusual(values) | _unusual(fact)]
+            return bool(len(telling) >= MIN_WITNESSES and telling.mean() >= share)
+    return False
+
+
+def determines(cause: Ints, effect: Ints, share: float = MOSTLY) -> bool:
+    """Whether rows with the same `cause` have the same `effect`.
+
+    The first row of each cause is no evidence: a serial number would determine everything.
+    """
+    order = np.argsort(cause, kind="stable")
+    cause, effect = cause[order], effect[order]
+    repeats = cause[1:] == cause[:-1]
+    pairs, counts = np.unique(cause * (effect.max() + 1) + effect, return_counts=True)
+    commonest = np.zeros(cause.max() + 1, dtype=np.intp)
+    np.maximum.at(commonest, pairs // (effect.max() + 1), counts)
+    witnesses = (repeats & _unusual(effect)[1:]).sum()
+    return bool(
+        witnesses >= MIN_WITNESSES and len(cause) - commonest.sum() <= (1 - share) * witnesses
+    )
+
+
+def mirrors(one: Ints, other: Ints, share: float = MOSTLY) -> bool:
+    """Whether each is the other under new labels."""
+    return determines(one, other, share) and determines(other, one, share)
+
+
+def ranks_alike(values: Floats, fact: Floats) -> bool:
+    """Whether one is the other in any unit or scale. No estimate made beforehand is this good."""
+    if min(distinct(values), distinct(fact)) < 20:
+        return False
+    return bool(abs(np.corrcoef(_ranks(values), _ranks(fact))[0, 1]) > 0.99)
+
+
+def cuts(classes: Ints, fact: Floats) -> list[tuple[float, float]]:
+    """Where classes were cut from `fact`: its values either side of each cut. Empty if not cut.
+
+    Quick and slow parts may not overlap either, but then few cases lie near the border.
+    """
+    groups = sorted((np.sort(fact[classes == code]) for code in np.unique(classes)), key=np.median)
+    borders = []
+    for low, high in pairwise(groups):
+        if min(len(low), len(high)) < MIN_WITNESSES:
+            return []
+        strays = min(len(low), len(high)) // 50
+        below, above = low[-1 - strays], high[strays]
+        spread = min(np.ptp(np.quantile(side, [0.25, 0.75])) for side in (low, high))
+        if below > above or high[2] - low[-3] >= spread:
+            return []
+        borders.append((below, above))
+    return borders
+
+
+def _unusual(values: Floats | Ints) -> NDArray[np.bool_]:
+    kinds, counts = np.unique(values, return_counts=True)
+    return np.asarray(values != kinds[counts.argmax()])
+
+
+def _ranks(values: Floats) -> Floats:
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / 2

@@ -1,0 +1,76 @@
+"""Puts each attribute to every test, on a sample of the log."""
+
+from collections.abc import Sequence
+from random import Random
+
+import numpy as np
+
+from floorcast.eventlog.ends import unfinished_cases
+from floorcast.eventlog.hindsight import words
+from floorcast.eventlog.hindsight.agreement import MIN_WITNESSES, codes
+from floorcast.eventlog.hindsight.routes import Routes
+from floorcast.eventlog.hindsight.sample import Column, Sample
+from floorcast.eventlog.hindsight.times import Times
+from floorcast.eventlog.messages import Event
+
+MAX_CASES = 2000
+MAX_STATES = 10
+
+
+def hindsight_attributes(
+    traces: Sequence[Sequence[Event]],
+    unfinished: Sequence[bool] | None = None,
+    timezone: str = "UTC",
+) -> dict[str, str]:
+    """The attributes that a live event could not know yet, each with the reason.
+
+    Each trace is one case's events in time order. `unfinished` is inferred unless given.
+    """
+    if unfinished is None:
+        unfinished = unfinished_cases(traces).unfinished
+    cases = list(zip(traces, unfinished, strict=True))
+    finished = _some([trace for trace, is_open in cases if not is_open and len(trace) > 1])
+    if not finished:
+        return {}
+    sample = Sample(finished)
+    columns = sample.columns()
+    routes, times = Routes(sample), Times(sample, columns, timezone)
+    progress = _Progress(finished, _some([trace for trace, is_open in cases if is_open]))
+    reasons = {}
+    for column in columns:
+        told = routes.given_away(column) or times.given_away(column) or progress.given_away(column)
+        if told:
+            reasons[column.name] = f"it gives away {told}"
+        elif told := words.told_by_name(column.name, column.per_case):
+            reasons[column.name] = f"by its name, it tells of each case {told}"
+    return reasons
+
+
+class _Progress:
+    """Columns that show, on a case's first step, where the case stood on the day of the export."""
+
+    def __init__(self, finished: list[Sequence[Event]], still_open: list[Sequence[Event]]) -> None:
+        self._firsts = [trace[0] for trace in finished + still_open]
+        self._is_open = np.repeat([False, True], [len(finished), len(still_open)])
+        # Open cases are the recent ones, so an honest week of release tells them apart somewhat.
+        # A column has to do far better than the best "open if started after this day".
+        by_start = self._is_open[np.argsort([step.timestamp.timestamp() for step in self._firsts])]
+        self._errors_by_start = len(finished) + np.where(by_start, 1, -1).cumsum().min(initial=0)
+
+    def given_away(self, column: Column) -> str | None:
+        if not column.per_case:
+            return None
+        values = [event.attributes.get(column.name) for event in self._firsts]
+        states = {str(value) for value in values if value is not None}
+        if 1 < len(states) <= MAX_STATES and words.are_outcomes(states):
+            return "how the case ended"
+        state = codes(values if len(states) <= MAX_STATES else (v is None for v in values))
+        cases, still_open = np.bincount(state), np.bincount(state, self._is_open)
+        errors = np.minimum(still_open, cases - still_open).sum()
+        if self._errors_by_start >= MIN_WITNESSES + 3 * errors and not column.planned:
+            return "whether the case was finished when the log was exported"
+        return None
+
+
+def _some(traces: list[Sequence[Event]]) -> list[Sequence[Event]]:
+    return traces if len(traces) <= MAX_CASES else Random(0).sample(traces, MAX_CASES)

@@ -1,0 +1,74 @@
+"""Finished cases laid out as rows, and an attribute's values on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from floorcast.eventlog.hindsight import words
+from floorcast.eventlog.hindsight.agreement import Floats, Ints, codes
+from floorcast.eventlog.messages import Event, Value
+
+MAX_STEPS = 15
+"""Of each case, from its start."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    rows: Ints
+    values: list[Value]
+    per_case: bool
+    """It holds one value throughout a case, and `rows` has only the first on which it appears."""
+
+    @cached_property
+    def planned(self) -> bool:
+        return words.is_planned(self.name)
+
+    @cached_property
+    def codes(self) -> Ints:
+        return codes(self.values)
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """NaN where a value is no number."""
+        return np.array([_number(value) for value in self.values])
+
+
+class Sample:
+    """A row for each step that has a future: what a last step knows is no hindsight."""
+
+    def __init__(self, traces: Sequence[Sequence[Event]]) -> None:
+        self.traces = traces
+        self.steps = [
+            (trace, at) for trace in traces for at in range(min(len(trace) - 1, MAX_STEPS))
+        ]
+        counts = [min(len(trace) - 1, MAX_STEPS) for trace in traces]
+        self.case = np.repeat(np.arange(len(traces)), counts)
+
+    def columns(self) -> list[Column]:
+        found: dict[str, dict[int, Value]] = {}
+        for row, (trace, at) in enumerate(self.steps):
+            for name, value in trace[at].attributes.items():
+                if value is not None:
+                    found.setdefault(name, {})[row] = value
+        return [self._column(name, values) for name, values in found.items()]
+
+    def _column(self, name: str, values: dict[int, Value]) -> Column:
+        rows = np.array(list(values))
+        firsts = rows[np.unique(self.case[rows], return_index=True)[1]].tolist()
+        steady = sum(
+            all(event.attributes.get(name) in (values[row], None) for event in self.steps[row][0])
+            for row in firsts
+        )
+        if steady >= 0.98 * len(firsts):
+            return Column(name, np.array(firsts), [values[row] for row in firsts], True)
+        return Column(name, rows, list(values.values()), False)
+
+
+def _number(value: Value) -> float:
+    try:
+        return float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return np.nan
