@@ -28,6 +28,8 @@ class LogFormat(BaseModel):
     """Attributes by name, each with the column or dotted path that holds it."""
     attribute_types: dict[str, AttributeType] = {}
     """What an attribute holds, where its values should not decide."""
+    encoding: str | None = None
+    """Of a text file. Unset, it is detected."""
     sheet: str | None = None
     """The sheet of a workbook that holds the log."""
     skip_bad_rows: bool = False
@@ -41,6 +43,19 @@ class LogFormat(BaseModel):
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"{name!r} is not a time zone; try one like Europe/Berlin") from None
         return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_text(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError(f"{name!r} is not an encoding; try one like cp1250") from None
+        return name
+
+    def to_keep(self) -> Self:
+        """Without what holds for one file only."""
+        return self.model_copy(update={"encoding": None, "sheet": None, "skip_bad_rows": False})
 
     def over(self, learned: Self) -> Self:
         """These settings, with what training learned wherever the user set nothing."""

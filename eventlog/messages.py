@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 MAX_MESSAGE_BYTES = 64 * 1024
 MAX_NAME_LENGTH = 512
 MAX_ATTRIBUTES = 500
+MAX_DEPTH = 16
 MAX_ROUTE_STEPS = 1000
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]

@@ -1,11 +1,9 @@
 """A log as it was understood."""
 
-import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import repeat
-from operator import attrgetter
+from itertools import islice, repeat
 from typing import Any
 
 import polars as pl
@@ -24,7 +22,8 @@ class Log:
     """How the log was read. A model keeps it, to read later logs and live messages alike."""
     notes: list[str] = field(default_factory=list)
     """What was left out or changed, and why."""
-    other_messages: list[Order | Void] = field(default_factory=list)
+    other_messages: list[tuple[int, Order | Void]] = field(default_factory=list)
+    """Orders and voids in time order, each with the number of events that come before it."""
 
     def __len__(self) -> int:
         return self.frame.height
@@ -46,7 +45,12 @@ class Log:
 
     def messages(self) -> Iterator[Message]:
         """Events, orders and voids, in time order."""
-        return heapq.merge(self.other_messages, self.events(), key=attrgetter("timestamp"))
+        events, given = self.events(), 0
+        for before, message in self.other_messages:
+            yield from islice(events, before - given)
+            yield message
+            given = before
+        yield from events
 
 
 def _values(chunk: pl.DataFrame, role: str) -> Any:

@@ -1,44 +1,101 @@
 """The one way from a file or a frame to a Log."""
 
+from bisect import bisect
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from floorcast.eventlog.log_format import ROLES, TIME_ROLES, LogFormat
+from floorcast.eventlog.errors import FloorcastError
+from floorcast.eventlog.log_format import REQUIRED_ROLES, ROLES, TIME_ROLES, LogFormat
+from floorcast.eventlog.messages import Order, Void
+from floorcast.eventlog.reading.attributes import attribute_columns, decimal_mark, read_attribute
+from floorcast.eventlog.reading.fields import drop_margins, is_an_id, read_fields
+from floorcast.eventlog.reading.files import read_file
+from floorcast.eventlog.reading.frames import read_object
+from floorcast.eventlog.reading.lifecycle import find_lifecycle, pair
 from floorcast.eventlog.reading.log import Log
-
-_USUAL = {
-    "case id": "case_id",
-    "activityid": "activity",
-    "complete timestamp": "timestamp",
-    "completetime": "timestamp",
-    "start timestamp": "start_timestamp",
-}
+from floorcast.eventlog.reading.names import JOINED
+from floorcast.eventlog.reading.roles import find_roles
+from floorcast.eventlog.reading.table import Table
+from floorcast.eventlog.reading.time_columns import day_order, holds_dates
 
 
 def read_log(
     source: Any, log_format: LogFormat | None = None, learned: LogFormat | None = None
 ) -> Log:
-    settings = (log_format or LogFormat()).over(learned or LogFormat())
-    cells = pl.read_csv(Path(source), infer_schema=False)
-    roles = {name: _USUAL.get(name.lower(), name.lower()) for name in cells.columns}
-    columns = {role: name for name, role in roles.items() if role in ROLES}
-    fields = [_field(cells[columns[r]], r, settings).alias(r) for r in ROLES if r in columns]
-    attributes = [_attribute(column) for column in cells.drop(columns.values())]
-    frame = pl.DataFrame(fields + attributes).sort("timestamp", maintain_order=True)
-    return Log(frame, settings.model_copy(update={"columns": columns}))
+    """Reads a path, a pandas or polars frame, a pm4py log, or a list of messages.
+
+    What `log_format` sets always holds. `learned`, a model's format, holds where it fits the log.
+    """
+    chosen, learned = log_format or LogFormat(), learned or LogFormat()
+    if not isinstance(source, str | PathLike):
+        return _understand(read_object(source, chosen.over(learned)), chosen, learned)
+    try:
+        return _understand(read_file(Path(source), chosen.over(learned)), chosen, learned)
+    except FloorcastError as error:
+        raise FloorcastError(f"{source}: {error}") from None
 
 
-def _field(column: pl.Series, role: str, settings: LogFormat) -> pl.Series:
-    if role in TIME_ROLES and column.null_count() < len(column):
-        times = column.str.to_datetime(time_zone=settings.timezone, time_unit="us")
-        return times.dt.convert_time_zone("UTC")
-    return column.str.to_lowercase().eq_missing("true") if role == "final" else column
+def _understand(table: Table, chosen: LogFormat, learned: LogFormat) -> Log:
+    if not table.cells.width:
+        table.cells = pl.DataFrame(schema=dict.fromkeys(REQUIRED_ROLES, pl.String))
+        chosen = chosen.model_copy(update={"columns": {}})
+    understood = chosen.over(learned)
+
+    understood.columns = columns = find_roles(table, chosen.columns, learned)
+    drop_margins(table, columns)
+    used = {part for name in columns.values() for part in (name, *name.split(JOINED))}
+    free = [name for name in table.cells.columns if name not in used]
+    if chosen.day_first is None:
+        understood.day_first = _first_known(
+            day_order(table, [columns[role] for role in TIME_ROLES if role in columns]),
+            _day_order_of_attributes(table, free),
+            learned.day_first,
+        )
+    if chosen.decimal_comma is None:
+        understood.decimal_comma = _first_known(decimal_mark(table, free), learned.decimal_comma)
+
+    frame = read_fields(table, understood)
+    if lifecycle := find_lifecycle(table, [n for n in free if n not in understood.attribute_types]):
+        frame = pair(frame, table, lifecycle)
+        free.remove(lifecycle)
+    guessed_id = "event_id" in columns and "event_id" not in chosen.columns
+    if guessed_id and not is_an_id(frame, table, columns["event_id"]):
+        frame = frame.drop("event_id")
+        free.append(columns.pop("event_id"))
+
+    sources = attribute_columns(table, free, understood)
+    read = {
+        name: read_attribute(table, column, name, understood) for name, column in sources.items()
+    }
+    understood.attribute_types = {name: kind for name, (_, kind) in read.items()}
+    fields = [frame[role] for role in ROLES if role in frame.columns]
+    frame = pl.DataFrame(fields + [values for values, _ in read.values()])
+
+    order = frame.select(pl.arg_sort_by("timestamp", maintain_order=True)).to_series()
+    if not frame.height:
+        table.notes.append("The log holds no events.")
+    others = _placed(table, frame["timestamp"].gather(order), table.lines.gather(order))
+    return Log(frame[order], understood.to_keep(), table.notes, others)
 
 
-def _attribute(column: pl.Series) -> pl.Series:
-    for number in (pl.Int64, pl.Float64):
-        if column.cast(number, strict=False).null_count() == column.null_count():
-            return column.cast(number)
-    return column
+def _first_known(*answers: bool | None) -> bool | None:
+    return next((answer for answer in answers if answer is not None), None)
+
+
+def _day_order_of_attributes(table: Table, free: list[str]) -> bool | None:
+    try:
+        return day_order(table, [name for name in free if holds_dates(table.cells[name])])
+    except FloorcastError:  # attributes that disagree show nothing, and are no reason to refuse
+        return None
+
+
+def _placed(table: Table, times: pl.Series, lines: pl.Series) -> list[tuple[int, Order | Void]]:
+    """Each order and void, with the number of events that come before it."""
+    if not table.other_messages:
+        return []
+    events = list(zip(times, lines, strict=True))
+    others = sorted(table.other_messages, key=lambda other: other[1].timestamp)
+    return [(bisect(events, (message.timestamp, line)), message) for line, message in others]

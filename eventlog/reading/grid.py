@@ -1,0 +1,68 @@
+"""Finds the table in a sheet or a CSV file, below whatever titles stand over it."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from floorcast.eventlog.reading.names import roles_named
+from floorcast.eventlog.reading.table import Table, named, tidied
+from floorcast.eventlog.reading.time_columns import is_date
+
+HEADER_ROWS = 100
+"""How far down the header may be."""
+
+
+def find_header(rows: Sequence[Sequence[str | None]]) -> tuple[int, int]:
+    """The header's index, or else that of the first full row; and how many roles it names."""
+    filled = [sum(map(bool, row)) for row in rows]
+    wide = [index for index, count in enumerate(filled) if count >= min(3, max(filled))]
+    # A header stands above the first event, and an event is a full row with a date in it.
+    full = [index for index in wide if filled[index] > max(filled) / 2]
+    end = next((index for index in full if _has_date(rows[index])), len(rows))
+    above = [index for index in wide if index < end and not _has_date(rows[index])]
+    if not above and end and (later := [i for i in wide if roles_named(list(rows[i])) >= 3]):
+        above = later[:1]
+    if not above:
+        return (wide[0] if end == len(rows) else end), 0
+    best = max(above, key=lambda index: (roles_named(list(rows[index])), filled[index]))
+    return best, roles_named(list(rows[best]))
+
+
+def table_in(grid: pl.DataFrame, lines: pl.Series, unit: str) -> Table:
+    """`grid` has a row of text for each row of the source."""
+    table = Table(tidied(grid), lines, unit)
+    table.keep(table.cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+    if table.cells.is_empty():
+        return Table(pl.DataFrame(), table.lines, unit)
+    top, _ = find_header(table.cells.head(HEADER_ROWS).rows())
+    if top:
+        table.notes.append(
+            f"Left out what stands above the table, up to {unit} {table.lines[top - 1]}."
+        )
+    header = table.cells.row(top)
+    if _has_date(header):
+        header = (None,) * len(header)
+    else:
+        top += 1
+    table.cells, table.lines = table.cells[top:], table.lines[top:]
+    if any(header):
+        _drop_page_furniture(table, header)
+    table.cells = named(table.cells, header)
+    table.unnamed = [
+        name for name, cell in zip(table.cells.columns, header, strict=True) if not cell
+    ]
+    return table
+
+
+def _has_date(row: Sequence[str | None]) -> bool:
+    return any(cell and is_date(cell) for cell in row)
+
+
+def _drop_page_furniture(table: Table, header: Sequence[str | None]) -> None:
+    """The header again, as pages and joined files have it, and ruled lines."""
+    same = (pl.nth(index).eq_missing(name) for index, name in enumerate(header) if name)
+    ruled = pl.all().str.contains(r"^[-=+:]+$").fill_null(True)
+    found = table.cells.select(pl.all_horizontal(same) | pl.all_horizontal(ruled)).to_series()
+    if found.any():
+        table.notes.append(f"Left out {found.sum():,} ruled lines or repeats of the header.")
+        table.keep(~found)

@@ -1,0 +1,85 @@
+"""JSON Lines, or one JSON array: floorcast's messages or a plant's own."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from floorcast.eventlog.decoder import Decoder
+from floorcast.eventlog.errors import FloorcastError, MessageError
+from floorcast.eventlog.log_format import ROLES, AttributeType, LogFormat
+from floorcast.eventlog.messages import Event, Order, Void
+from floorcast.eventlog.reading.records import ATTRIBUTES, as_json, flat_record, parsed
+from floorcast.eventlog.reading.table import Columns, Table
+from floorcast.eventlog.reading.values import as_text
+
+_TYPES: dict[frozenset[type], AttributeType] = {
+    frozenset({str}): "text",
+    frozenset({bool}): "boolean",
+    frozenset({int}): "number",
+    frozenset({float}): "number",
+    frozenset({int, float}): "number",
+}
+
+
+def read_json(text: str, log_format: LogFormat) -> Table:
+    if text.lstrip().startswith("["):
+        return read_records(enumerate(parsed(text), start=1), log_format, "item")
+    lines = enumerate(io.StringIO(text), start=1)
+    return read_records(((n, line) for n, line in lines if not line.isspace()), log_format, "line")
+
+
+def read_records(items: Iterable[tuple[int, Any]], log_format: LogFormat, unit: str) -> Table:
+    """Each item is a message, or its JSON, with its number."""
+    decoder = Decoder(log_format)
+    columns = Columns()
+    seen: dict[str, set[type]] = defaultdict(set)
+    others: list[tuple[int, Order | Void]] = []
+    faults: list[str] = []
+    for number, item in items:
+        try:
+            message = parsed(item if isinstance(item, str) else as_json(item))
+            record = flat_record(message, decoder.paths)
+            if decoder.kind_of(record) is not Event:
+                other = decoder.decode(message)
+                assert not isinstance(other, Event)
+                others.append((number, other))
+                continue
+        except MessageError as error:
+            faults.append(f"{unit} {number}: {error}")
+            if not log_format.skip_bad_rows:
+                raise FloorcastError(f"{faults[0]}. Mend it, or add --skip-bad-rows") from None
+            continue
+        if record.get("type") == "event":
+            del record["type"]
+        for path, value in record.items():
+            seen[path].add(type(value))
+        columns.add(number, {path: as_text(value) for path, value in record.items()})
+    table = columns.table(unit)
+    table.from_messages, table.other_messages = True, others
+    # A producer that fills `attributes` has chosen its types. Elsewhere "10" may be a number.
+    table.types = {
+        path: _TYPES[frozenset(types)]
+        for path, types in seen.items()
+        if path.startswith(ATTRIBUTES) and frozenset(types) in _TYPES
+    }
+    _merge_mapped(table, log_format)
+    if faults:
+        more = f" (and {len(faults) - 1:,} more)" if faults[1:] else ""
+        table.notes.append(f"Left out {faults[0]}{more}.")
+    return table
+
+
+def _merge_mapped(table: Table, log_format: LogFormat) -> None:
+    """A file may mix floorcast's own messages with mapped ones, as a topic may."""
+    cells = table.cells
+    for role in ROLES:
+        path = log_format.columns.get(role, role)
+        if path != role and {path, role} <= set(cells.columns):
+            mapped, own = cells[path], cells[role]
+            if not (mapped.is_not_null() & own.is_not_null()).any():
+                both = own.zip_with(own.is_not_null(), mapped)
+                cells = pl.DataFrame([both.alias(path), *cells.drop(path, role)])
+    table.cells = cells

@@ -1,0 +1,119 @@
+"""What process-mining tools, MES and ERP systems call each column."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from floorcast.eventlog.log_format import Role
+
+JOINED = " + "
+"""Between the names of a date column and a time column that are read as one."""
+
+_CASE_PREFIX = re.compile(r"^(?:case:|\(case\) )")
+_ID_SUFFIXES = ("", "id", "number", "no", "nr", "num", "key", "nummer", "code", "name")
+_NAME_SUFFIXES = ("name", "description", "desc", "text", "shorttext", "en", "", "type", "label")
+_NAME_SUFFIXES += _ID_SUFFIXES[1:]
+TIME_WORDS = ("timestamp", "datetime", "time", "at", "ts", "date", "on", "dt", "utc", "zeitpunkt")
+TIME_WORDS += ("zeit", "uhrzeit", "datum", "")
+
+
+def _spelled(stems: str, suffixes: tuple[str, ...] = ("",)) -> list[str]:
+    return [stem + suffix for stem in stems.split() for suffix in suffixes]
+
+
+def _times(stems: str) -> list[str]:
+    words = ("timestamp", "time", "date", "ts")
+    return _spelled(stems, TIME_WORDS) + [word + stem for stem in stems.split() for word in words]
+
+
+# Best first.
+_USUAL: dict[Role, list[str]] = {
+    "case_id": _spelled(
+        "caseconceptname case trace processinstance workorder productionorder prodorder "
+        "manufacturingorder shoporder joborder processorder wo mo job order fertigungsauftrag "
+        "auftrag auftrags aufnr fall of ordredefabrication orden ordine 工单 ticket incident "
+        "traveler traveller lot batch charge sfc serial serien workpiece",
+        _ID_SUFFIXES,
+    ),
+    "activity": _spelled(
+        "conceptname activity operation processstep routingstep workstep step task aktivitat "
+        "arbeitsgang vorgang vorgangs arbeitsschritt tatigkeit ltxa1 vornr activite actividad "
+        "operacion attivita operazione atividade activiteit 工序 oper op action stage phase",
+        _NAME_SUFFIXES,
+    )
+    + _spelled("eventname eventtype event ereignis"),
+    "timestamp": _spelled("timetimestamp timestamp")
+    + _times(
+        "actualend actualfinish complete completed completion end ended finish finished "
+        "operationend activityend stepend eventend istende ende fertig fin stop done trackout "
+        "event activity confirmation confirmed booking booked posting transaction ruckmelde buchungs"
+    )
+    + _spelled("zeitstempel horodatage fechahora fecha iedd budat 时间")
+    + list(TIME_WORDS[:-1]),
+    "start_timestamp": _times(
+        "actualstart start started begin operationstart activitystart stepstart eventstart "
+        "iststart beginn debut inicio trackin"
+    )
+    + _spelled("isdd"),
+    "resource": _spelled(
+        "orgresource resource ressource machine workcenter workcentre workstation station "
+        "equipment maschine arbeitsplatz arbpl maquina macchina recurso operator worker employee "
+        "performer originator technician user mitarbeiter",
+        _NAME_SUFFIXES,
+    ),
+    "due": _times("due orderdue casedue promise promised")
+    + _spelled("deadline requireddate needbydate liefertermin falligkeit falligkeitsdatum termin"),
+    "event_id": _spelled("eventid eventuuid eventguid bookingid"),
+    "final": _spelled("final isfinal finalevent islastevent"),
+}
+_RANKS = {
+    role: {name: rank for rank, name in reversed(list(enumerate(names)))}
+    for role, names in _USUAL.items()
+}
+LIFECYCLE = _spelled(
+    "lifecycletransition lifecycle transition eventtype eventstatus status state type"
+)
+STARTS = frozenset({"start", "started", "begin"})
+COMPLETES = frozenset({"complete", "completed", "end", "ended", "finish", "finished"})
+
+
+@lru_cache(maxsize=4096)
+def key(name: str) -> str:
+    """What is left of a name without its case, accents, spaces and marks."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold()))
+
+
+def rank(role: Role, name: str) -> int | None:
+    """How usual the name is for the role; 0 is best."""
+    if key(name) in _RANKS[role]:
+        return _RANKS[role][key(name)]
+    # Without a unit or zone in brackets, and without a table's or parent object's name.
+    plain = re.sub(r"\s*[(\[].*[)\]]$", "", name).rstrip(".").rpartition(".")[2]
+    found = _RANKS[role].get(key(attribute_name(plain) if role == "due" else plain))
+    return None if found is None else found + len(_USUAL[role])
+
+
+def roles_named(names: list[str | None]) -> int:
+    """How many roles these names fill: it tells a header from other rows."""
+    return sum(any(name and rank(role, name) is not None for name in names) for role in _USUAL)
+
+
+def attribute_name(column: str) -> str:
+    """The same whether the log came as XES, as pm4py's or Disco's CSV, or as JSON."""
+    return _CASE_PREFIX.sub("", column) or column
+
+
+def names_an_id(name: str) -> bool:
+    return bool(
+        re.search(r"(?i:(?:\b|_)(?:id|no|nr|code|key|sku)|nummer|#)\.?$|[a-z]I[Dd]$", name)
+    ) or bool(
+        re.search(r"(?i)(?:part|item|serial|material|order|lot|batch|customer)\W?_?number$", name)
+    )
+
+
+def shares_its_day(columns: dict[Role, str]) -> bool:
+    """One date with two times of day: an end before its start is then past midnight."""
+    start, end = (
+        columns.get(role, "").partition(JOINED) for role in ("start_timestamp", "timestamp")
+    )
+    return bool(end[1]) and start[:2] == end[:2]
