@@ -4,8 +4,10 @@ import sys
 
 import typer
 
+from floorcast.cli.kafka import publish, worker
 from floorcast.cli.logs import convert
 from floorcast.cli.replay import replay
+from floorcast.cli.serve import serve
 from floorcast.cli.simulate import simulate
 from floorcast.cli.train import train
 from floorcast.eventlog.errors import FloorcastError
@@ -21,6 +23,9 @@ for command in (
     convert,
     train,
     replay,
+    serve,
+    worker,
+    publish,
 ):
     app.command()(command)
 

@@ -1,0 +1,79 @@
+"""`worker` and `publish`."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from floorcast.cli.options import Config, Device, Host, LogPath, ModelStore, Port, Timezone
+from floorcast.cli.reading import Reading, reads_log
+
+Broker = Annotated[str | None, Option(metavar="HOST:PORT", help="A Kafka broker.")]
+TopicPrefix = Annotated[str | None, Option(help="Starts each topic's name; floorcast unless set.")]
+
+MAX_REJECTIONS_SHOWN = 20
+
+
+def worker(
+    model: ModelStore,
+    broker: Broker = None,
+    topic_prefix: TopicPrefix = None,
+    host: Host = None,
+    port: Port = None,
+    timezone: Timezone = None,
+    device: Device = None,
+    config: Config = None,
+) -> None:
+    """Predict for the events on Kafka. Several workers share the work."""
+    import asyncio
+    import logging
+
+    from floorcast.cli.settings import load_settings
+    from floorcast.models import load_model
+    from floorcast.stream.kafka.running import run_worker
+
+    flags = {"host": host, "port": port, "timezone": timezone, "device": device}
+    settings = load_settings(config, broker=broker, topic_prefix=topic_prefix, **flags)
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("floorcast").setLevel(logging.INFO)
+    asyncio.run(run_worker(load_model(model, settings.device), settings, settings, settings))
+
+
+@reads_log
+def publish(
+    log: LogPath,
+    broker: Broker = None,
+    url: Annotated[str | None, Option(help="A running `serve`, as http://HOST:PORT.")] = None,
+    speed: Annotated[
+        float | None, Option(help="Times real time; as fast as it can unless set.")
+    ] = None,
+    topic_prefix: TopicPrefix = None,
+    config: Config = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Send a log's events to Kafka or to a server, in time order."""
+    import asyncio
+
+    from floorcast.cli.settings import load_settings
+    from floorcast.eventlog import FloorcastError, read_log
+    from floorcast.stream.publish import publish_to_kafka, publish_to_server
+
+    settings = load_settings(config, broker=broker, topic_prefix=topic_prefix, **reading)
+    if (url and broker) or not (url or settings.broker):
+        raise FloorcastError("give either --broker HOST:PORT or --url http://HOST:PORT")
+    if speed is not None and not speed > 0:
+        raise FloorcastError("--speed must be above 0")
+    history = read_log(log, settings)
+    for note in history.notes:
+        print(note, file=sys.stderr)
+
+    if url:
+        token = settings.token.get_secret_value() if settings.token else None
+        published = asyncio.run(publish_to_server(history.messages(), url, token, speed))
+    else:
+        published = asyncio.run(publish_to_kafka(history.messages(), settings, speed))
+    for rejection in published.rejected[:MAX_REJECTIONS_SHOWN]:
+        fault = ": ".join(filter(None, [rejection.field, rejection.reason]))
+        print(f"rejected event {rejection.index + 1}: {fault}", file=sys.stderr)
+    print(f"{published.accepted:,} sent, {len(published.rejected):,} rejected", file=sys.stderr)

@@ -1,0 +1,28 @@
+"""The worker's own figures, beside the engine's."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+
+class WorkerMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        ProcessCollector(registry=registry)
+        self.lag = Gauge(
+            "floorcast_kafka_lag",
+            "Records that wait in this worker's partitions.",
+            ["topic"],
+            registry=registry,
+        )
+        self.partitions = Gauge(
+            "floorcast_kafka_partitions", "Case partitions held.", registry=registry
+        )
+        self.partitions_lost = Counter(
+            "floorcast_kafka_partitions_lost",
+            "Case partitions given up because their changelog could not be written.",
+            registry=registry,
+        )
+        self.checkpoint_seconds = Histogram(
+            "floorcast_kafka_checkpoint_seconds",
+            "Time that one checkpoint took.",
+            buckets=[0.016, 0.064, 0.256, 1, 4, 16],
+            registry=registry,
+        )

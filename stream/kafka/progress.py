@@ -1,0 +1,69 @@
+"""What passes from the router to a case partition, and how that knows what it has applied."""
+
+from bisect import bisect_left
+from math import inf
+from typing import Literal, TypeVar
+
+from msgspec import DecodeError, Struct, msgpack
+
+from floorcast.eventlog import FloorcastError
+
+
+class Bundle(Struct):
+    """The messages of one stretch of a source partition that belong to one case partition."""
+
+    format: Literal[1]
+    source: int
+    position: int
+    """The source offset before which the case partition has now been sent everything."""
+    event_time: float | None
+    """How far the source has come, in epoch seconds, if this router has seen an event of it."""
+    offsets: list[int] = []
+    values: list[bytes] = []
+    sent_ms: list[int] = []
+    """Kafka's timestamp of each message."""
+
+
+class SourceMark(Struct):
+    position: int = 0
+    event_time: float = -inf
+    newest_sent_ms: int = -1
+
+
+class Progress(Struct):
+    """How much of the input a partition's cases hold. Stored with them, in one transaction."""
+
+    format: Literal[1]
+    partitions: int
+    """With another number of case partitions, each case would be looked for elsewhere."""
+    position: int = 0
+    """In the by-case topic."""
+    sources: dict[int, SourceMark] = {}
+
+    def take(self, bundle: Bundle) -> int:
+        """Notes the bundle. Returns how many of its first messages were applied before."""
+        mark = self.sources.setdefault(bundle.source, SourceMark())
+        if bundle.offsets:
+            # A repeat is never newer than all that was seen. If this one is, yet its offset is
+            # old, then the events topic was deleted and made again.
+            if bundle.sent_ms[0] > mark.newest_sent_ms:
+                mark.position = min(mark.position, bundle.offsets[0])
+            mark.newest_sent_ms = max(mark.newest_sent_ms, *bundle.sent_ms)
+        repeats = bisect_left(bundle.offsets, mark.position)
+        if bundle.position >= mark.position:
+            mark.position = bundle.position
+            mark.event_time = bundle.event_time or mark.event_time
+        return repeats
+
+
+Stored = TypeVar("Stored", Bundle, Progress)
+
+
+def read(kind: type[Stored], raw: bytes | None, topic: str) -> Stored:
+    try:
+        return msgpack.decode(raw or b"", type=kind)
+    except DecodeError as error:
+        raise FloorcastError(
+            f"{topic} holds a record that this floorcast cannot read ({error}). "
+            "Run the version that wrote it, or start afresh under another topic_prefix"
+        ) from None

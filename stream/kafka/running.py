@@ -1,0 +1,115 @@
+"""A worker's life: connecting, working until a signal or a failure, and leaving."""
+
+import asyncio
+import gc
+import logging
+import signal
+from contextlib import AsyncExitStack
+from functools import partial
+from math import ceil
+
+from aiokafka import TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
+
+from floorcast.eventlog import FloorcastError, LogFormat
+from floorcast.models import Model
+from floorcast.stream.engine import Engine
+from floorcast.stream.kafka.connection import connect, explaining_errors
+from floorcast.stream.kafka.outbox import Outbox, new_producer
+from floorcast.stream.kafka.settings import KafkaSettings
+from floorcast.stream.kafka.tasks import closing_briefly, until_first_ends
+from floorcast.stream.kafka.topics import Topic, prepare_topics
+from floorcast.stream.kafka.watchdog import Watchdog
+from floorcast.stream.kafka.worker import Worker
+from floorcast.stream.settings import EngineSettings
+from floorcast.stream.web import probe_app, serving
+
+logger = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 20
+_CHECKPOINTS_BETWEEN_TRIMS = 15
+_ANY_FREE_PORT = 0
+
+
+async def run_worker(
+    model: Model, settings: KafkaSettings, engine_settings: EngineSettings, log_format: LogFormat
+) -> None:
+    """Works until SIGTERM or SIGINT, and then stores what it has."""
+    # Faust logs a crash with its traceback. Here it is raised, and may be the user's to mend.
+    for name in ("faust", "mode"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    watchdog = Watchdog(settings.stall_seconds)
+    with explaining_errors(settings), watchdog.watching(settings.broker):
+        async with AsyncExitStack() as stack:
+            options = await connect(settings)
+            admin, producer = AIOKafkaAdminClient(**options), new_producer(options)
+            await stack.enter_async_context(closing_briefly(admin.close, producer.stop))
+            await asyncio.gather(admin.start(), producer.start())
+            topics = await prepare_topics(admin, settings)
+
+            share = _share_of_limits(engine_settings, topics.cases.partitions)
+            outbox = Outbox(producer)
+            new_engine = partial(Engine, model, share, log_format)
+            worker = Worker(new_engine, outbox, topics, options, settings, watchdog)
+            await stack.enter_async_context(
+                closing_briefly(worker.app.stop, worker.table.release_all)
+            )
+            probes = probe_app(worker.registry, watchdog.healthy, worker.is_ready)
+            url = await stack.enter_async_context(serving(probes, settings, _ANY_FREE_PORT))
+            logger.info("Reading %s. Health and metrics are at %s", topics.events.name, url)
+            gc.freeze()  # Or each full collection walks PyTorch's objects, while events wait.
+
+            trim_seconds = settings.checkpoint_seconds * _CHECKPOINTS_BETWEEN_TRIMS
+            await until_first_ends(
+                _drain_on_signal(worker),
+                _run_faust(worker),
+                worker.app.consumer.deliver_forever(watchdog.feed),
+                outbox.send_forever(),
+                worker.checkpoint_forever(),
+                _trim_forever(admin, topics.by_case, worker, trim_seconds),
+            )
+
+
+def _share_of_limits(settings: EngineSettings, partitions: int) -> EngineSettings:
+    """The limits on cases are for the plant, and each partition has an engine."""
+    limits = ("retained_cases", "max_open_cases")
+    return settings.model_copy(update={n: ceil(getattr(settings, n) / partitions) for n in limits})
+
+
+async def _run_faust(worker: Worker) -> None:
+    await worker.app.start()
+    await worker.app.wait_until_stopped()
+    raise worker.app.crash_reason or RuntimeError("Faust stopped by itself")
+
+
+async def _drain_on_signal(worker: Worker) -> None:
+    signalled = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+    await signalled.wait()
+    try:
+        async with asyncio.timeout(DRAIN_SECONDS):
+            await worker.drain()
+    except TimeoutError:
+        raise FloorcastError(
+            f"Kafka took no last checkpoint in {DRAIN_SECONDS} s. Nothing is lost: "
+            "the next worker goes on from the one before"
+        ) from None
+    logger.info("Stopped")
+
+
+async def _trim_forever(
+    admin: AIOKafkaAdminClient, by_case: Topic, worker: Worker, seconds: float
+) -> None:
+    trimmed: dict[int, int] = {}
+    while True:
+        await asyncio.sleep(seconds)
+        if due := dict(worker.applied.items() - trimmed.items()):
+            try:
+                await admin.delete_records(
+                    {TopicPartition(by_case.name, n): RecordsToDelete(at) for n, at in due.items()}
+                )
+            except errors.KafkaError as error:
+                logger.warning("%s grows, since it could not be trimmed: %s", by_case.name, error)
+            else:
+                trimmed |= due

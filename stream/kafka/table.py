@@ -1,0 +1,135 @@
+"""The state table: Faust recovers it, engines hold it, and transactions write its changelog.
+
+Faust's own changelog writer cannot be fenced: a worker that froze and woke would overwrite what
+its successor has stored. Here each partition has a transactional id. Whoever takes the partition
+claims that id before reading, and from then on the broker refuses every earlier owner.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import faust
+from aiokafka import AIOKafkaProducer, errors
+from faust.types import TP, EventT
+
+from floorcast.stream.kafka.connection import ClientOptions, is_passing, through_outage
+from floorcast.stream.kafka.outbox import Record, new_producer, send
+from floorcast.stream.kafka.partition import CasePartition
+from floorcast.stream.kafka.tasks import close_briefly
+from floorcast.stream.kafka.transport import Chunk, chunked_topic, faust_logger
+
+logger = logging.getLogger(__name__)
+
+# The last is also what an id gets that was idle until the broker forgot it.
+_CLAIM_LOST = (
+    errors.ProducerFenced,
+    errors.InvalidProducerEpoch,
+    errors.InvalidTxnState,
+    errors.InvalidProducerIdMapping,
+)
+
+
+@dataclass
+class _Claim:
+    producer: AIOKafkaProducer
+    last_written: int = -1
+    stored: dict[bytes, bytes] = field(default_factory=dict)
+
+
+class CaseTable(faust.Table[str, Any]):
+    logger = faust_logger
+
+    def __init__(
+        self,
+        app: faust.App,
+        changelog: str,
+        options: ClientOptions,
+        open_partition: Callable[[dict[bytes, bytes]], CasePartition],
+    ) -> None:
+        super().__init__(
+            app,
+            name="cases",
+            changelog_topic=chunked_topic(app, changelog),
+            recovery_buffer_size=2,  # chunks; Faust reads another meaning into 1
+            beacon=app.tables.beacon,
+        )
+        self.held: dict[int, CasePartition] = {}
+        """The partitions that are claimed and recovered."""
+        self._changelog = changelog
+        self._client_options = options
+        self._open_partition = open_partition
+        self._claims: dict[int, _Claim] = {}
+
+    async def on_rebalance(
+        self, assigned: set[TP], revoked: set[TP], newly_assigned: set[TP], generation_id: int = 0
+    ) -> None:
+        """Faust calls this before it recovers the table."""
+        wanted = {tp.partition for tp in assigned if tp.topic == self._changelog}
+        await asyncio.gather(*map(self._release, self._claims.keys() - wanted))
+        # A write proves that a partition which stays had no other owner in between.
+        await asyncio.gather(*(self.write(n, p.take_changes()) for n, p in self.held.items()))
+        await asyncio.gather(*map(self._claim, wanted - self._claims.keys()))
+
+    def persisted_offset(self, tp: TP) -> int:
+        return self._claims[tp.partition].last_written
+
+    def apply_changelog_batch(self, batch: Iterable[EventT[Any]]) -> None:
+        for event in batch:
+            chunk: Chunk = event.message.value  # type: ignore[assignment]
+            if chunk.partition in self.held:
+                continue
+            stored = self._claims[chunk.partition].stored
+            for record in chunk.records:
+                if record.value is None:
+                    stored.pop(record.key, None)
+                else:
+                    stored[record.key] = record.value
+
+    async def open_recovered(self) -> None:
+        for number, claim in self._claims.items():
+            if number not in self.held:
+                # In a thread, since heartbeats must go on through a long one.
+                self.held[number] = await asyncio.to_thread(self._open_partition, claim.stored)
+                claim.stored = {}
+
+    async def write(self, number: int, records: list[Record]) -> bool:
+        """All or nothing. After a failure the partition is no longer held."""
+        claim = self._claims[number]
+        try:
+            await claim.producer.begin_transaction()
+            claim.last_written = await send(claim.producer, self._changelog, number, records)
+            await claim.producer.commit_transaction()
+        except (errors.KafkaError, AssertionError) as error:
+            # aiokafka asserts where a transaction is begun or ended after its sender has failed.
+            if isinstance(error, errors.KafkaError) and not _is_loss(error):
+                raise
+            logger.warning("Giving up partition %d: %s", number, type(error).__name__)
+            await self._release(number)
+            return False
+        return True
+
+    async def release_all(self) -> None:
+        await asyncio.gather(*map(self._release, list(self._claims)))
+
+    async def _claim(self, number: int) -> None:
+        async def start() -> AIOKafkaProducer:
+            producer = new_producer(self._client_options, f"{self._changelog}-{number}")
+            try:
+                await producer.start()
+            except BaseException:
+                await producer.stop()
+                raise
+            return producer
+
+        self._claims[number] = _Claim(await through_outage(start))
+
+    async def _release(self, number: int) -> None:
+        self.held.pop(number, None)
+        await close_briefly(self._claims.pop(number).producer.stop)
+
+
+def _is_loss(error: errors.KafkaError) -> bool:
+    return isinstance(error, _CLAIM_LOST) or is_passing(error)

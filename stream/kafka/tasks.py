@@ -1,0 +1,35 @@
+"""Running Kafka clients so that neither a failure nor a missing broker leaves one waiting."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+Job = Coroutine[Any, Any, None]
+
+_CLOSE_SECONDS = 3
+
+
+async def until_first_ends(*jobs: Job) -> None:
+    """Cancels the others, and raises what the first has raised."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+    for task in done:
+        task.result()
+
+
+async def close_briefly(close: Callable[[], Job]) -> None:
+    """A client waits for the broker when it closes, and the broker may be gone."""
+    await asyncio.wait([asyncio.create_task(close())], timeout=_CLOSE_SECONDS)
+
+
+@asynccontextmanager
+async def closing_briefly(*closers: Callable[[], Job]) -> AsyncIterator[None]:
+    try:
+        yield
+    finally:
+        await asyncio.gather(*map(close_briefly, closers))

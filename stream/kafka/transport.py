@@ -1,0 +1,288 @@
+"""Faust's connection to Kafka. Every reach into Faust's or aiokafka's private parts is here.
+
+Faust's own driver reads uncommitted records, cannot recover past a transaction marker, drops
+records when rebalances overlap, and costs more for a record than the model does. This one hands
+Faust a fetched stretch of a partition as one event, and does one thing at a time: a rebalance
+begins only once the agents have finished, and the next waits until the table is recovered.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import faust
+from aiokafka import (
+    AIOKafkaConsumer,
+    ConsumerRebalanceListener,
+    ConsumerRecord,
+    TopicPartition,
+    errors,
+)
+from faust.transport import base
+from faust.types import TP, AppT, Message, TopicT
+
+from floorcast.stream.kafka.connection import ClientOptions, through_outage
+from floorcast.stream.kafka.settings import KafkaSettings
+
+# A partition that the last fetch left out waits this long for the next.
+_FETCH_WAIT_MS = 100
+_METADATA_AGE_MS = 30_000  # Partitions added to the events topic are found within this.
+_REBALANCE_MS = 60_000  # How long the group waits for a member that is still recovering.
+_NEVER_SECONDS = 365 * 86400  # The watchdog is the one time limit.
+
+faust_logger = logging.getLogger("faust")
+"""For our subclasses of its services, which would otherwise log each start and stop as ours."""
+
+
+@dataclass
+class Chunk:
+    """What one fetch brought of one partition."""
+
+    topic: str
+    partition: int
+    records: Sequence[ConsumerRecord]
+    position: int
+    """The next offset. It also moves over transaction markers, so `records` may be empty."""
+    handled: asyncio.Future[None] = field(default_factory=asyncio.Future)
+
+    @contextmanager
+    def handling(self) -> Iterator[None]:
+        """An agent works inside this. Faust would restart it after an error, minus the chunk."""
+        try:
+            yield
+        except Exception as error:
+            self.handled.set_exception(error)
+        else:
+            if not self.handled.cancelled():
+                self.handled.set_result(None)
+
+
+class _AsItIs(faust.Schema[Any, Any]):
+    def loads_value(self, app: AppT, message: Message, **_: Any) -> Any:
+        return message.value
+
+
+def chunked_topic(app: faust.App, name: str) -> TopicT:
+    """A topic whose events are chunks, and whose offsets Faust leaves alone."""
+    return app.topic(name, schema=_AsItIs(), acks=False)
+
+
+class Consumer(base.Consumer):
+    """Two clients: a member of the group, and a reader for the changelog and for end offsets."""
+
+    logger = faust_logger
+
+    def __init__(self, app: "App", options: ClientOptions, settings: KafkaSettings) -> None:
+        super().__init__(
+            app.transport,
+            callback=app.topics.on_message,
+            on_partitions_revoked=app._on_partitions_revoked,
+            on_partitions_assigned=app._on_partitions_assigned,
+            beacon=app.beacon,
+        )
+        reading = options | {
+            "isolation_level": "read_committed",
+            "auto_offset_reset": "earliest",
+            "enable_auto_commit": False,
+            "fetch_max_wait_ms": _FETCH_WAIT_MS,
+            "metadata_max_age_ms": _METADATA_AGE_MS,
+        }
+        self._reader = AIOKafkaConsumer(**reading)
+        self._member = AIOKafkaConsumer(
+            **reading,
+            group_id=app.conf.id,
+            partition_assignment_strategy=[app.assignor],
+            session_timeout_ms=int(settings.session_seconds * 1000),
+            heartbeat_interval_ms=int(settings.session_seconds * 100),
+            rebalance_timeout_ms=_REBALANCE_MS,
+        )
+        self._subscribed = asyncio.Event()
+        self._turn = asyncio.Lock()
+        self._assignment: set[TP] = set()
+        self._is_new_assignment = False
+        self._positions: dict[TP, int | None] = {}
+        self._recover_from: Mapping[TP, int] = {}
+
+    async def deliver_forever(self, on_recovery_progress: Callable[[], None]) -> None:
+        await self._subscribed.wait()
+        while True:
+            fetched = await self._member.getmany(timeout_ms=2 * _FETCH_WAIT_MS)
+            chunks = _chunks(self._member, fetched, self._positions)
+            async with self._turn:
+                if self._is_new_assignment:
+                    await self._take_over(on_recovery_progress)
+                if chunks and not self.app.rebalancing:
+                    for chunk in chunks:
+                        await self._hand_over(chunk)
+                    await asyncio.gather(*(chunk.handled for chunk in chunks))
+
+    async def stop_delivering(self) -> None:
+        """Returns once the agents are idle. From then on nothing reaches them."""
+        await self._turn.acquire()
+
+    async def commit_positions(self, positions: Mapping[TP, int]) -> None:
+        # Refused in a rebalance. The next owner then reads more again, and knows the repeats.
+        offsets = {TopicPartition(*tp): offset for tp, offset in positions.items()}
+        if offsets:
+            with suppress(errors.CommitFailedError):
+                await self._member.commit(offsets)
+
+    def rejoin(self) -> None:
+        self._member._coordinator.request_rejoin()
+
+    async def end_offsets(self, topic: str) -> dict[int, int]:
+        partitions = [TP(topic, n) for n in self._member.partitions_for_topic(topic) or ()]
+        return {tp.partition: end for tp, end in (await self.highwaters(*partitions)).items()}
+
+    async def give_up(self) -> None:
+        async with self._turn:
+            self._is_new_assignment = False
+            self.app.on_rebalance_start()
+            await self.on_partitions_revoked(self._assignment)
+
+    def accept(self, assigned: set[TP]) -> None:
+        """The work is left to `deliver_forever`: no heartbeat is sent until this has returned."""
+        changelogs = set(filter(self._is_changelog_tp, assigned))
+        self._member.pause(*(TopicPartition(*tp) for tp in changelogs))
+        self._assignment, self._is_new_assignment = assigned, True
+        self._positions = dict.fromkeys(assigned - changelogs)
+
+    async def _take_over(self, on_progress: Callable[[], None]) -> None:
+        self._is_new_assignment = False
+        # Left to Faust, this comes between resuming the changelog and waiting for its end.
+        await cast(App, self.app)._fetcher.maybe_start()
+        self.app.consumer_generation_id += 1
+        await self.on_partitions_assigned(self._assignment, self.app.consumer_generation_id)
+        while self.app.rebalancing:
+            if any(map(self._is_changelog_tp, self._active_partitions)):
+                await self._read_changelog(on_progress)
+            else:
+                await asyncio.sleep(0.01)
+
+    async def _read_changelog(self, on_progress: Callable[[], None]) -> None:
+        """Reads until Faust has all that it needs, and pauses the changelog."""
+        positions: dict[TP, int | None] = dict.fromkeys(self._recover_from)
+        self._reader.assign([TopicPartition(*tp) for tp in positions])
+        for tp, offset in self._recover_from.items():
+            self._reader.seek(TopicPartition(*tp), offset)
+        while self._active_partitions & positions.keys():
+            fetched = await self._reader.getmany(timeout_ms=20)
+            for chunk in _chunks(self._reader, fetched, positions):
+                await self._hand_over(chunk)
+                on_progress()
+        self._reader.unsubscribe()
+
+    async def _hand_over(self, chunk: Chunk) -> None:
+        message = Message(
+            chunk.topic,
+            chunk.partition,
+            offset=chunk.position - 1,
+            timestamp=0,
+            timestamp_type=0,
+            headers=None,
+            key=None,
+            value=cast(bytes, chunk),
+            checksum=None,
+            serialized_value_size=0,
+            generation_id=self.app.consumer_generation_id,
+        )
+        await self.callback(message)
+
+    # What Faust asks of a consumer.
+
+    async def on_start(self) -> None:
+        await self._reader.start()
+        await self._member.start()
+
+    async def on_stop(self) -> None:
+        # A rebalance that is waiting for its turn would keep the member from leaving.
+        await self._member._coordinator._maybe_leave_group()
+        self._member._coordinator._coordination_task.cancel()
+        await asyncio.wait([self._member._coordinator._coordination_task])
+        await asyncio.gather(self._member.stop(), self._reader.stop())
+
+    async def subscribe(self, topics: Iterable[str]) -> None:
+        self._member.subscribe(set(topics), listener=_Listener(self))
+        self._subscribed.set()
+
+    def assignment(self) -> set[TP]:
+        return self._assignment
+
+    async def highwaters(self, *partitions: TP) -> dict[TP, int]:
+        return await _look_up(self._reader.end_offsets, partitions)
+
+    async def earliest_offsets(self, *partitions: TP) -> dict[TP, int]:
+        return await _look_up(self._reader.beginning_offsets, partitions)
+
+    async def seek_wait(self, partitions: Mapping[TP, int]) -> None:
+        self._recover_from = partitions
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        return {}  # aiokafka starts each assignment there.
+
+    async def _drain_messages(self, fetcher: Any) -> None:
+        """`deliver_forever` does this."""
+
+    def _not_asked(self, *_: Any, **__: Any) -> Any:
+        raise NotImplementedError("Faust needs this only for its own fetching and sending")
+
+    _commit = _seek = _getmany = _to_message = _new_topicpartition = _not_asked
+    create_topic = highwater = key_partition = position = topic_partitions = _not_asked
+
+
+class App(faust.App):
+    consumer: Consumer
+    logger = faust_logger
+
+    def __init__(self, group: str, options: ClientOptions, settings: KafkaSettings) -> None:
+        super().__init__(
+            group,
+            store="memory://",
+            web_enabled=False,  # It would show the tables to the whole network.
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            table_standby_replicas=0,
+            stream_wait_empty=False,
+            stream_recovery_delay=0,
+            broker_request_timeout=_NEVER_SECONDS,
+        )
+        self.transport = base.Transport(self.conf.broker, self)  # Its producer connects to nothing.
+        self.consumer = Consumer(self, options, settings)
+
+    def _create_directories(self) -> None:
+        """Nothing is kept on disk."""
+
+
+class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, consumer: Consumer) -> None:
+        self._consumer = consumer
+
+    async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        await self._consumer.give_up()
+
+    def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        self._consumer.accept({TP(*tp) for tp in assigned})
+
+
+def _chunks(
+    client: AIOKafkaConsumer,
+    fetched: Mapping[TP, Sequence[ConsumerRecord]],
+    positions: dict[TP, int | None],
+) -> list[Chunk]:
+    """A chunk for each partition whose position has moved. Brings `positions` up to date."""
+    chunks = []
+    for tp, before in positions.items():
+        # The public `position` may wait, and a rebalance could then come between.
+        state = client._subscription.subscription.assignment.state_value(tp)
+        if state and state.has_valid_position and (state.position != before or tp in fetched):
+            positions[tp] = state.position
+            chunks.append(Chunk(tp.topic, tp.partition, fetched.get(tp, ()), state.position))
+    return chunks
+
+
+async def _look_up(ask: Callable[..., Any], partitions: Iterable[TP]) -> dict[TP, int]:
+    offsets = await through_outage(lambda: ask([TopicPartition(*tp) for tp in partitions]))
+    return {TP(*tp): offset for tp, offset in offsets.items()}

@@ -1,0 +1,180 @@
+"""The Faust agents, and the order in which their work becomes durable.
+
+events ─► route ─► by-case ─► predict ─► predictions, alerts
+                                 └─────► cases (the table's changelog)
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterable, Callable
+from typing import Any
+
+from faust.types import TP
+from prometheus_client import CollectorRegistry
+
+from floorcast.stream.engine import Engine, Step
+from floorcast.stream.kafka.connection import ClientOptions
+from floorcast.stream.kafka.metrics import WorkerMetrics
+from floorcast.stream.kafka.outbox import Outbox
+from floorcast.stream.kafka.partition import CasePartition
+from floorcast.stream.kafka.router import Router
+from floorcast.stream.kafka.settings import KafkaSettings
+from floorcast.stream.kafka.table import CaseTable
+from floorcast.stream.kafka.topics import Topics
+from floorcast.stream.kafka.transport import App, Chunk, chunked_topic
+from floorcast.stream.kafka.watchdog import Watchdog
+from floorcast.stream.metrics import Metrics
+
+logger = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(
+        self,
+        new_engine: Callable[[], Engine],
+        outbox: Outbox,
+        topics: Topics,
+        options: ClientOptions,
+        settings: KafkaSettings,
+        watchdog: Watchdog,
+    ) -> None:
+        self.registry = CollectorRegistry()
+        self.app = app = App(f"{settings.topic_prefix}.workers", options, settings)
+        self.table = CaseTable(app, topics.cases.name, options, self._open_partition)
+        self.applied: dict[int, int] = {}
+        """For each by-case partition, the offset before which a checkpoint holds everything."""
+        self._new_engine = new_engine
+        self._outbox = outbox
+        self._watchdog = watchdog
+        self._topics = topics
+        self._checkpoint_seconds = settings.checkpoint_seconds
+        self._router = Router(new_engine().decoder, outbox, topics)
+        self._checkpointing = asyncio.Lock()
+        self._has_moved = False
+        self._metrics = WorkerMetrics(self.registry)
+        self._metrics.partitions.set_function(lambda: len(self.table.held))
+        self._engine_metrics = Metrics(
+            self.registry, lambda: [partition.engine for partition in self.table.held.values()]
+        )
+
+        app.tables.add(self.table)
+        app.agent(chunked_topic(app, topics.events.name), name="route")(self._route)
+        app.agent(chunked_topic(app, topics.by_case.name), name="predict")(self._predict)
+        app.on_partitions_revoked.connect(self._on_revoked)
+        app.on_rebalance_complete.connect(self._on_recovered)
+
+    def is_ready(self) -> bool:
+        return self.app.rebalancing_count > 0 and not self.app.rebalancing
+
+    async def _route(self, chunks: AsyncIterable[Chunk]) -> None:
+        async for chunk in chunks:
+            with chunk.handling():
+                rejections = self._router.route(chunk.partition, chunk.records, chunk.position)
+                if rejections:
+                    self._engine_metrics.record(Step(rejections=rejections), 0)
+                self._has_moved = True
+                await self._outbox.wait_for_room()
+
+    async def _predict(self, chunks: AsyncIterable[Chunk]) -> None:
+        async for chunk in chunks:
+            with chunk.handling():
+                if await self._follows_on(chunk):
+                    self.table.held[chunk.partition].apply(chunk.records, chunk.position)
+                    self._has_moved = True
+                await self._outbox.wait_for_room()
+
+    async def _follows_on(self, chunk: Chunk) -> bool:
+        """After a gap, another worker has what is missing, unless this one can still write."""
+        partition = self.table.held.get(chunk.partition)
+        first = chunk.position - len(chunk.records)
+        if partition and first > partition.progress.position:
+            async with self._checkpointing:
+                if await self._store(chunk.partition):
+                    logger.warning(
+                        "Records %d to %d of %s partition %d are gone: going on without them",
+                        *(partition.progress.position, first - 1, chunk.topic, chunk.partition),
+                    )
+        return chunk.partition in self.table.held
+
+    async def checkpoint(self) -> None:
+        """Each step waits for the one before, so a crash at any point loses nothing.
+
+        1. Outputs are acknowledged. After a crash here they are made again, with the same ids.
+        2. Cases are stored, with the source offsets that they hold, in one transaction.
+        3. Input offsets are committed. What is read again without this, step 2 knows as a repeat.
+        """
+        async with self._checkpointing:
+            with self._metrics.checkpoint_seconds.time():
+                self._router.announce()
+                routed = dict(self._router.positions)
+                await self._outbox.flush()
+                changed = [n for n, each in self.table.held.items() if each.has_changes()]
+                await asyncio.gather(*map(self._store, changed))
+                await self.app.consumer.commit_positions(
+                    {TP(self._topics.events.name, n): at for n, at in routed.items()}
+                    | {TP(self._topics.by_case.name, n): at for n, at in self.applied.items()}
+                )
+
+    async def drain(self) -> None:
+        if self.is_ready():  # In a rebalance, the checkpoint has been taken.
+            await self.app.consumer.stop_delivering()
+        await self.checkpoint()
+
+    async def _store(self, number: int) -> bool:
+        if not (partition := self.table.held.get(number)):
+            return False
+        changes, position = partition.take_changes(), partition.progress.position
+        await self._outbox.flush()
+        if not await self.table.write(number, changes):
+            self._metrics.partitions_lost.inc()
+            self.applied.pop(number, None)
+            self.app.consumer.rejoin()
+            return False
+        self.applied[number] = position
+        return True
+
+    async def checkpoint_forever(self) -> None:
+        topics = [self._topics.events.name, self._topics.by_case.name]
+        while True:
+            await asyncio.sleep(self._checkpoint_seconds)
+            sources, bundles = await asyncio.gather(*map(self.app.consumer.end_offsets, topics))
+            if not self.is_ready():
+                continue
+            for partition in self.table.held.values():
+                partition.pass_time(sources)
+            is_stuck = self._lag(sources, bundles) and not self._has_moved
+            self._has_moved = False
+            await self.checkpoint()
+            if not is_stuck:
+                self._watchdog.feed()
+
+    def _lag(self, source_ends: dict[int, int], bundle_ends: dict[int, int]) -> int:
+        taken = {n: partition.progress.position for n, partition in self.table.held.items()}
+        total = 0
+        for topic, ends, positions in (
+            (self._topics.events, source_ends, self._router.positions),
+            (self._topics.by_case, bundle_ends, taken),
+        ):
+            lag = sum(max(ends.get(n, 0) - position, 0) for n, position in positions.items())
+            self._metrics.lag.labels(topic.name).set(lag)
+            total += lag
+        return total
+
+    async def _on_revoked(self, *_: Any, **__: Any) -> None:
+        await self.checkpoint()
+        self._router.release()
+        self.applied = {}
+
+    async def _on_recovered(self, *_: Any, **__: Any) -> None:
+        await self.table.open_recovered()
+        source_ends = await self.app.consumer.end_offsets(self._topics.events.name)
+        for partition in self.table.held.values():
+            partition.pass_time(source_ends)
+        self._watchdog.feed()
+        logger.info("Ready, with case partitions %s", sorted(self.table.held))
+
+    def _open_partition(self, stored: dict[bytes, bytes]) -> CasePartition:
+        self._watchdog.feed()
+        return CasePartition(
+            self._new_engine(), stored, self._outbox, self._topics, self._engine_metrics
+        )

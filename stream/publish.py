@@ -1,0 +1,153 @@
+"""Sends a log's messages to Kafka or to a server, as fast as it can or paced by their times."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass, field
+from time import monotonic
+
+import httpx
+from aiokafka.admin import AIOKafkaAdminClient
+from msgspec import DecodeError, json
+
+from floorcast.eventlog import FloorcastError, Message
+from floorcast.stream.kafka.connection import CONNECT_SECONDS, connect, explaining_errors
+from floorcast.stream.kafka.outbox import Outbox, new_producer
+from floorcast.stream.kafka.settings import KafkaSettings
+from floorcast.stream.kafka.tasks import closing_briefly, until_first_ends
+from floorcast.stream.kafka.topics import Topic, prepare_events
+from floorcast.stream.outputs import Rejection
+from floorcast.stream.server.replies import Receipt
+
+PATIENCE_SECONDS = 60
+"""For one batch to be taken."""
+_BATCH_MESSAGES = 2000
+_BATCH_BYTES = 4 * 2**20
+
+Batch = list[tuple[str, bytes]]
+"""Case ids and JSON."""
+
+
+@dataclass
+class Published:
+    accepted: int = 0
+    rejected: list[Rejection] = field(default_factory=list)
+    """Each `index` counts from the first message. Only a server rejects."""
+
+
+async def publish_to_kafka(
+    messages: Iterable[Message], settings: KafkaSettings, speed: float | None = None
+) -> Published:
+    """Creates the events topic if it is missing, and keys each message by its case."""
+    published = Published()
+
+    async def fill(outbox: Outbox, events: Topic) -> None:
+        async for batch in _batches(messages, speed):
+            outbox.put_by_case(events, batch)
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await outbox.flush()
+            published.accepted += len(batch)
+
+    try:
+        with explaining_errors(settings):
+            options = await connect(settings)
+            admin, producer = AIOKafkaAdminClient(**options), new_producer(options)
+            async with closing_briefly(admin.close, producer.stop):
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    await asyncio.gather(admin.start(), producer.start())
+                    events = await prepare_events(admin, settings)
+                outbox = Outbox(producer)
+                await until_first_ends(fill(outbox, events), outbox.send_forever())
+    except TimeoutError:
+        fault = f"Kafka at {settings.broker} took nothing for {PATIENCE_SECONDS} s"
+        raise _stopped(fault, published) from None
+    except FloorcastError as error:
+        raise _stopped(str(error), published) from None
+    return published
+
+
+async def publish_to_server(
+    messages: Iterable[Message], url: str, token: str | None = None, speed: float | None = None
+) -> Published:
+    published, address = Published(), _events_address(url)
+    headers = {b"Content-Type": b"application/x-ndjson"}
+    if token:
+        headers[b"Authorization"] = f"Bearer {token.strip()}".encode()
+    timeout = httpx.Timeout(PATIENCE_SECONDS, connect=CONNECT_SECONDS)
+    async with httpx.AsyncClient(headers=headers, timeout=timeout) as client:
+        async for batch in _batches(messages, speed):
+            try:
+                receipt = await _post(client, address, b"".join(raw + b"\n" for _, raw in batch))
+            except FloorcastError as error:
+                raise _stopped(f"{address.copy_with(userinfo=b'')} {error}", published) from None
+            before = published.accepted + len(published.rejected)
+            published.accepted += receipt.accepted
+            published.rejected += [
+                Rejection(before + each.index, each.field, each.reason) for each in receipt.rejected
+            ]
+    return published
+
+
+async def _batches(messages: Iterable[Message], speed: float | None) -> AsyncIterator[Batch]:
+    """A batch ends when it is full, or where the next message is not due yet."""
+    batch: Batch = []
+    size, origin = 0, None
+    for message in messages:
+        due = 0.0
+        if speed:
+            log_time = message.timestamp.timestamp() / speed
+            origin = monotonic() - log_time if origin is None else origin
+            due = origin + log_time
+        if batch and (due > monotonic() or len(batch) >= _BATCH_MESSAGES or size >= _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        if due > monotonic():
+            await asyncio.sleep(due - monotonic())
+        batch.append((message.case_id, json.encode(message)))
+        size += len(batch[-1][1])
+    if batch:
+        yield batch
+
+
+async def _post(client: httpx.AsyncClient, address: httpx.URL, body: bytes) -> Receipt:
+    """Sends again only what the server says that it did not take: events may lack an id."""
+    deadline = monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            response = await client.post(address, content=body)
+        except httpx.LocalProtocolError:  # Its text would show the token.
+            raise FloorcastError("cannot be sent this token: it must be one line") from None
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            fault = f"cannot be reached ({error or 'no answer'}). Is `floorcast serve` running?"
+            raise FloorcastError(fault) from None
+        except httpx.HTTPError as error:
+            raise FloorcastError(f"gave no whole answer ({type(error).__name__})") from None
+        asked = response.headers.get("Retry-After", "")
+        pause = int(asked) if asked.isdecimal() else 1
+        if response.status_code not in (429, 503) or monotonic() + pause > deadline:
+            return _receipt(response)
+        await asyncio.sleep(pause)
+
+
+def _receipt(response: httpx.Response) -> Receipt:
+    if response.status_code == 401:
+        raise FloorcastError("asks for its token: set FLOORCAST_TOKEN to it")
+    try:
+        return json.decode(response.content, type=Receipt)
+    except (DecodeError, UnicodeDecodeError):
+        raise FloorcastError(f"answered {response.status_code}: {response.text[:200]!r}") from None
+
+
+def _events_address(url: str) -> httpx.URL:
+    try:
+        address = httpx.URL(url.rstrip("/").removesuffix("/events") + "/events")
+        if address.scheme in ("http", "https") and address.host and (address.port or 0) < 2**16:
+            return address
+    except httpx.InvalidURL:
+        pass
+    raise FloorcastError("--url must be like http://HOST:PORT")
+
+
+def _stopped(fault: str, published: Published) -> FloorcastError:
+    if done := published.accepted + len(published.rejected):
+        fault += f"\nThe first {done:,} messages were sent, and some of the next may have been."
+    return FloorcastError(fault)
