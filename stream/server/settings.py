@@ -1,6 +1,20 @@
 """Where a runner listens, and what the embedded server keeps and connects to."""
 
-from pydantic import BaseModel, Field, SecretStr
+from typing import Annotated
+
+from pydantic import (
+    AnyUrl,
+    BaseModel,
+    Field,
+    FilePath,
+    PositiveInt,
+    SecretStr,
+    UrlConstraints,
+    field_validator,
+)
+
+_TOPIC_FILTER = r"^(([^#+/]*|\+)/)*([^#+/]*|\+|#)$"
+MqttUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["mqtt", "mqtts"], host_required=True)]
 
 
 class WebSettings(BaseModel):
@@ -12,4 +26,23 @@ class WebSettings(BaseModel):
 
 
 class ServerSettings(WebSettings):
-    pass
+    retained_outputs: PositiveInt = 500_000
+    """How many predictions, and how many alerts, can be read back."""
+    mqtt_url: MqttUrl | None = None
+    mqtt_username: str | None = None
+    mqtt_password: SecretStr | None = None
+    mqtt_ca_file: FilePath | None = None
+    """For mqtts://, when the system does not trust the broker's certificate."""
+    mqtt_client_id: str | None = None
+    """Unset, one that belongs to the state folder."""
+    mqtt_topic: str = Field(default="floorcast/events", min_length=1, pattern=_TOPIC_FILTER)
+    """Where events arrive; wildcards are allowed."""
+    mqtt_publish: str | None = Field(default=None, pattern=r"^[^#+]*[^#+/]$")
+    """The topic under which to publish predictions, alerts and dead letters."""
+
+    @field_validator("mqtt_url")
+    @classmethod
+    def _holds_no_secret(cls, url: AnyUrl | None) -> AnyUrl | None:
+        if url and (url.username or url.password):
+            raise ValueError("the URL is logged, so use mqtt_username and mqtt_password")
+        return url

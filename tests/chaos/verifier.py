@@ -67,16 +67,20 @@ def verify(arrived, predictions, reference, *, cases=None, rejected=None):
     return report
 
 
+def parse_event(raw):
+    """The event, or None if the message is malformed."""
+    try:
+        event = json.loads(raw)
+        in_time = _moment(event) < datetime.now(UTC) + timedelta(days=1)
+        return event if in_time and event["case_id"] and event["activity"] else None
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
 def _well_formed(arrived, malformed):
-    latest = datetime.now(UTC) + timedelta(days=1)
     for raw in arrived:
-        try:
-            event = json.loads(raw)
-            case_id = event["activity"] and _moment(event) < latest and event["case_id"]
-        except (ValueError, KeyError, TypeError):
-            case_id = None
-        if case_id:
-            yield case_id, raw
+        if event := parse_event(raw):
+            yield event["case_id"], raw
         else:
             malformed.add(raw)
 

@@ -1,0 +1,37 @@
+"""`floorcast serve`"""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from floorcast.cli.options import Config, Device, Host, ModelStore, Port, Timezone
+
+
+def serve(
+    model_store: ModelStore,
+    state: Annotated[
+        Path, Option(metavar="DIR", envvar="FLOORCAST_STATE", help="The folder that keeps cases.")
+    ],
+    port: Port = None,
+    host: Host = None,
+    mqtt_url: Annotated[
+        str | None, Option(help="Also take events from this broker, such as mqtt://localhost.")
+    ] = None,
+    timezone: Timezone = None,
+    device: Device = None,
+    config: Config = None,
+) -> None:
+    """Monitor live events on this machine, with no broker: HTTP on port 8000, and MQTT."""
+    from floorcast.cli.settings import load_settings
+    from floorcast.models import load_model
+    from floorcast.stream import Engine
+    from floorcast.stream.server.runner import run_server
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    settings = load_settings(
+        config, port=port, host=host, mqtt_url=mqtt_url, timezone=timezone, device=device
+    )
+    model = load_model(model_store, settings.device)
+    run_server(lambda: Engine(model, settings, settings), state, settings)

@@ -1,0 +1,127 @@
+"""The routes that take events and show cases."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Request, Response
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.requests import ClientDisconnect
+
+from floorcast.eventlog import Event, MessageError, Order, Void
+from floorcast.eventlog.reading.values import tidy
+from floorcast.stream import Case
+from floorcast.stream.server.body import MAX_BODY_BYTES, MAX_BODY_MESSAGES, split_body
+from floorcast.stream.server.intake import EngineFault, Intake, Unavailable
+from floorcast.stream.server.openapi import Schemas
+from floorcast.stream.server.replies import CaseView, Problem, Receipt
+from floorcast.stream.server.store import StateReader
+
+MAX_WAITING_BYTES = 4 * MAX_BODY_BYTES
+UPLOAD_SECONDS = 300
+RETRY_SOON = {"Retry-After": "1"}
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.+)"  # a case id may hold slashes and line breaks
+
+
+register_url_convertor("text", _AnyText())
+
+
+def json_reply(reply: msgspec.Struct, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(reply), status, media_type="application/json")
+
+
+def case_routes(intake: Intake, reader: StateReader, schemas: Schemas) -> APIRouter:
+    router, uploads = APIRouter(tags=["cases"]), _Uploads()
+    message = {"anyOf": [schemas.of(kind) for kind in (Event, Order, Void)]}
+    content = {
+        "application/json": {"schema": {"anyOf": [message, {"type": "array", "items": message}]}},
+        "application/x-ndjson": {"schema": message},
+    }
+
+    @router.post(
+        "/events",
+        openapi_extra={"requestBody": {"required": True, "content": content}},
+        responses={
+            200: schemas.reply("All were accepted.", Receipt),
+            422: schemas.reply("Those listed were rejected; the rest were accepted.", Receipt),
+            400: schemas.reply("No message could be found in the body.", Problem),
+            413: schemas.reply("The request is too large. Nothing was accepted.", Problem),
+            503: schemas.reply("Nothing was accepted. Send it again later.", Problem),
+        },
+    )
+    async def post_events(request: Request) -> Response:
+        """Takes a JSON object, an array or JSON Lines, and answers once they are on disk."""
+        try:
+            with uploads.room() as upload:
+                messages = split_body(await uploads.read(request, upload))
+                if len(messages) > MAX_BODY_MESSAGES:
+                    raise _too_large(f"{MAX_BODY_MESSAGES:,} messages")
+                receipt = await intake.submit(messages)
+        except MessageError as error:
+            raise HTTPException(400, str(error)) from None
+        except Unavailable as error:
+            raise _try_later(str(error)) from None
+        except EngineFault as error:
+            raise HTTPException(500, f"nothing was accepted: {error}") from None
+        return json_reply(receipt, 422 if receipt.rejected else 200)
+
+    @router.get(
+        "/cases/{case_id:text}",
+        responses={
+            200: schemas.reply("Its events in time order, and its latest prediction.", CaseView),
+            404: schemas.reply("It never had a message, or is past retention.", Problem),
+        },
+    )
+    async def get_case(case_id: str) -> Response:
+        if (record := reader.record(tidy(case_id))) is None:
+            raise HTTPException(404, f"there is no case {case_id!r}")
+        case = Case.load(record)
+        return json_reply(CaseView(case.events(), case.prediction))
+
+    return router
+
+
+class _Uploads:
+    """Bounds the memory of one request's body, and of all that have no answer yet."""
+
+    def __init__(self) -> None:
+        self._waiting_bytes = 0
+
+    @contextmanager
+    def room(self) -> Iterator[bytearray]:
+        upload = bytearray()
+        try:
+            yield upload
+        finally:
+            self._waiting_bytes -= len(upload)
+
+    async def read(self, request: Request, upload: bytearray) -> bytes:
+        if request.headers.get("content-encoding", "identity") != "identity":
+            raise HTTPException(415, "nothing was accepted: send the body uncompressed")
+        limit = f"{MAX_BODY_BYTES // 2**20} MiB"
+        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            raise _too_large(limit)
+        try:
+            async with asyncio.timeout(UPLOAD_SECONDS):
+                async for chunk in request.stream():
+                    upload += chunk
+                    self._waiting_bytes += len(chunk)
+                    if len(upload) > MAX_BODY_BYTES:
+                        raise _too_large(limit)
+                    if self._waiting_bytes > MAX_WAITING_BYTES:
+                        raise _try_later("too much input is waiting")
+        except (TimeoutError, ClientDisconnect):
+            raise HTTPException(408, "nothing was accepted: the body did not arrive") from None
+        return bytes(upload)
+
+
+def _too_large(limit: str) -> HTTPException:
+    return HTTPException(413, f"nothing was accepted: a request holds at most {limit}; split it")
+
+
+def _try_later(reason: str) -> HTTPException:
+    return HTTPException(503, f"nothing was accepted: {reason}; send it again later", RETRY_SOON)

@@ -1,0 +1,216 @@
+"""Feeds the engine whatever has arrived, and answers each sender once the result is on disk."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+from floorcast.stream import Engine
+from floorcast.stream.metrics import Metrics
+from floorcast.stream.outputs import Rejection
+from floorcast.stream.server.replies import DeadLetter, Feed, Receipt
+from floorcast.stream.server.settings import ServerSettings
+from floorcast.stream.server.store import FEEDS, StateReader, StateWriter
+
+TICK_SECONDS = 1
+STALL_SECONDS = 120
+STEP_MESSAGES = 4096
+"""A larger batch takes several steps within its one commit, so that probes are still answered."""
+RETAINED_DEAD_LETTERS = 10_000
+
+log = logging.getLogger(__name__)
+
+
+class Unavailable(Exception):
+    """Nothing of the submission was applied, and it may be sent again later."""
+
+
+class EngineFault(Exception):
+    """The engine raised an error. Nothing of the submission was applied."""
+
+
+@dataclass
+class _Submission:
+    messages: Sequence[bytes]
+    dead_letters: Sequence[DeadLetter]
+    receipt: asyncio.Future[Receipt]
+
+
+class Intake:
+    def __init__(
+        self,
+        new_engine: Callable[[], Engine],
+        writer: StateWriter,
+        reader: StateReader,
+        settings: ServerSettings,
+        registry: CollectorRegistry,
+    ) -> None:
+        self._new_engine, self._writer, self._reader = new_engine, writer, reader
+        self._publishing = bool(settings.mqtt_url and settings.mqtt_publish)
+        self._retained = dict.fromkeys(FEEDS, settings.retained_outputs)
+        self._retained["dead-letters"] = RETAINED_DEAD_LETTERS
+        self._engine: Engine | None = None
+        self._waiting: list[_Submission] = []
+        self._arrived, self._committed = asyncio.Event(), asyncio.Event()
+        self._closing = False
+        self._write_failed = False
+        self._progress_at = time.monotonic()
+        self._metrics = Metrics(registry, lambda: [self._engine] if self._engine else [])
+        self._commit_seconds = Histogram(
+            "floorcast_commit_seconds", "Time for a batch to reach the disk.", registry=registry
+        )
+        self._failed_writes = Counter(
+            "floorcast_failed_writes", "Batches that the disk refused.", registry=registry
+        )
+
+    def healthy(self) -> bool:
+        return self._engine is None or time.monotonic() - self._progress_at < STALL_SECONDS
+
+    def ready(self) -> bool:
+        return self._engine is not None and not self._write_failed and not self._backlogged()
+
+    async def submit(
+        self, messages: Sequence[bytes], dead_letters: Sequence[DeadLetter] = ()
+    ) -> Receipt:
+        """Applies and stores all of the valid messages, or raises and applies none."""
+        if self._closing:
+            raise Unavailable("the server is stopping")
+        if messages and self._backlogged():
+            raise Unavailable("too many outputs are waiting for the MQTT broker")
+        receipt = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Submission(messages, dead_letters, receipt))
+        self._arrived.set()
+        answer: Receipt = await receipt
+        return answer
+
+    async def next_commit(self) -> None:
+        """Returns after the next batch or tick, so within about a second."""
+        await self._committed.wait()
+
+    def published(self, feed: Feed) -> int:
+        return int(self._writer.notes.get(f"published {feed}", 0))
+
+    def mark_published(self, feed: Feed, cursor: int) -> None:
+        self._writer.notes[f"published {feed}"] = cursor
+
+    def close(self) -> None:
+        """`run` returns once those waiting have been answered."""
+        self._closing = True
+        self._arrived.set()
+
+    async def run(self) -> None:
+        await self._recover()
+        last = False
+        while not last:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TICK_SECONDS):
+                    await self._arrived.wait()
+            self._arrived.clear()
+            batch, self._waiting, last = self._waiting, [], self._closing
+            try:
+                _answer(batch, await self._store(batch))
+            except (Unavailable, EngineFault) as refusal:
+                _refuse(batch, refusal)
+            self._committed.set()
+            self._committed.clear()
+
+    async def _recover(self) -> None:
+        # No one else holds the engine until it is whole, so the thread may have it.
+        self._engine, engine = None, self._new_engine()
+        await asyncio.to_thread(engine.restore, (record for _, record in self._reader.records()))
+        self._engine, self._progress_at = engine, time.monotonic()
+
+    async def _store(self, batch: list[_Submission]) -> list[Rejection]:
+        """The one place that says what is durable when.
+
+        1. The engine steps, and its cases and outputs are staged in one transaction.
+        2. The commit syncs it to disk. Only then do readers see it, and senders get an answer.
+        3. If either fails, the engine is put back to what the store holds.
+        """
+        assert self._engine is not None
+        engine, clock, touched, rejections = self._engine, self._engine.clock, set[str](), []
+        messages = [message for submission in batch for message in submission.messages]
+        try:
+            for start in range(0, len(messages) or 1, STEP_MESSAGES):
+                found = self._stage_step(engine, messages[start : start + STEP_MESSAGES], touched)
+                rejections += [Rejection(start + r.index, r.field, r.reason) for r in found]
+                await asyncio.sleep(0)
+            for submission in batch:
+                self._writer.stage_outputs("dead-letters", submission.dead_letters)
+            await self._commit()
+        except sqlite3.OperationalError as error:
+            self._writer.rollback()
+            engine.clock = clock
+            engine.forget(touched)
+            engine.restore(filter(None, map(self._reader.record, touched)))
+            raise self._after_failed_write(error) from None
+        except Exception as error:
+            if not messages or isinstance(error, sqlite3.Error):
+                raise
+            log.exception("the engine failed on a batch, and is read again from the store")
+            self._writer.rollback()
+            await self._recover()
+            raise EngineFault("the server failed on these messages; its log says why") from error
+        return rejections
+
+    def _stage_step(
+        self, engine: Engine, messages: list[bytes], touched: set[str]
+    ) -> list[Rejection]:
+        started = time.perf_counter()
+        step = engine.step(messages, datetime.now(UTC))
+        self._metrics.record(step, time.perf_counter() - started)
+        touched.update((case.id for case in step.changed), step.dropped)
+        self._writer.stage_cases(((case.id, case.dump()) for case in step.changed), step.dropped)
+        self._writer.stage_outputs("predictions", step.predictions)
+        self._writer.stage_outputs("alerts", step.alerts)
+        self._progress_at = time.monotonic()
+        return step.rejections
+
+    async def _commit(self) -> None:
+        for feed, keep in self._retained.items():
+            self._writer.stage_trim(feed, keep, self.published(feed) if self._publishing else None)
+        if self._write_failed:
+            self._writer.stage_probe()
+        with self._commit_seconds.time():
+            await asyncio.to_thread(self._writer.commit, dict(self._writer.notes))
+        if self._write_failed:
+            log.warning("the state can be written again")
+            self._write_failed = False
+
+    def _after_failed_write(self, error: sqlite3.OperationalError) -> Unavailable:
+        self._failed_writes.inc()
+        if not self._write_failed:
+            log.error("cannot write the state (%s): input is refused until there is room", error)
+        self._write_failed = True
+        return Unavailable(f"cannot write the state: {error}")
+
+    def _backlogged(self) -> bool:
+        return self._publishing and any(
+            self._reader.newest(feed) - self.published(feed) >= keep
+            for feed, keep in self._retained.items()
+        )
+
+
+def _answer(batch: list[_Submission], rejections: list[Rejection]) -> None:
+    rejections.sort(key=lambda rejection: rejection.index)
+    places, start = [rejection.index for rejection in rejections], 0
+    for submission in batch:
+        end = start + len(submission.messages)
+        own = rejections[bisect_left(places, start) : bisect_left(places, end)]
+        if not submission.receipt.cancelled():
+            rejected = [Rejection(r.index - start, r.field, r.reason) for r in own]
+            submission.receipt.set_result(Receipt(end - start - len(own), rejected))
+        start = end
+
+
+def _refuse(batch: list[_Submission], refusal: Exception) -> None:
+    for submission in batch:
+        if not submission.receipt.cancelled():
+            submission.receipt.set_exception(refusal)

@@ -1,0 +1,47 @@
+"""What the server answers with, beside the engine's own outputs."""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from floorcast.eventlog import Event
+from floorcast.stream.outputs import Prediction, Rejection
+
+Feed = Literal["predictions", "alerts", "dead-letters"]
+Output = TypeVar("Output")
+
+
+class Receipt(Struct):
+    """The accepted messages, resent ones included, are on disk."""
+
+    accepted: int
+    rejected: list[Rejection]
+
+
+class CaseView(Struct):
+    events: list[Event]
+    prediction: Prediction | None
+
+
+class DeadLetter(Struct):
+    """An MQTT message that was rejected."""
+
+    topic: str
+    received: datetime
+    field: str | None
+    reason: str
+    message: str
+    """Bytes that are not UTF-8 appear as backslash escapes."""
+
+
+class Page(Struct, Generic[Output]):
+    """Send `cursor` as `after` for the next page. `missed` counts what retention took first."""
+
+    items: list[Output]
+    cursor: int
+    missed: int
+
+
+class Problem(Struct):
+    detail: str

@@ -1,0 +1,109 @@
+"""The embedded runner: wires the parts together, and stops them in an order that loses nothing."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
+
+from floorcast.stream import Engine
+from floorcast.stream.server.api import case_routes
+from floorcast.stream.server.feeds import Feeds
+from floorcast.stream.server.intake import Intake
+from floorcast.stream.server.mqtt import Publisher, Subscriber
+from floorcast.stream.server.openapi import Schemas
+from floorcast.stream.server.settings import ServerSettings
+from floorcast.stream.server.store import StateReader, StateWriter
+from floorcast.stream.web import probe_app, serving
+
+DEFAULT_PORT = 8000
+PUBLISH_DRAIN_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+def run_server(new_engine: Callable[[], Engine], folder: Path, settings: ServerSettings) -> None:
+    """Serves until SIGTERM or Ctrl+C."""
+
+    async def main() -> None:
+        stop = asyncio.Event()
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        async with running_server(new_engine, folder, settings) as url:
+            log.info("listening on %s; the API is described at %s/docs", url, url)
+            await stop.wait()
+            log.info("stopping")
+
+    asyncio.run(main())
+
+
+@asynccontextmanager
+async def running_server(
+    new_engine: Callable[[], Engine], folder: Path, settings: ServerSettings
+) -> AsyncIterator[str]:
+    """Yields the server's URL. Leaving stops the input, then the output, then the store."""
+    try:
+        with closing(StateWriter(folder)) as writer, closing(StateReader(folder)) as reader:
+            async with asyncio.TaskGroup() as tasks, AsyncExitStack() as parts:
+                registry, stopping = CollectorRegistry(), asyncio.Event()
+                ProcessCollector(registry=registry)
+                intake = Intake(new_engine, writer, reader, settings, registry)
+                tasks.create_task(intake.run())
+                parts.callback(intake.close)
+                readiness = [intake.ready]
+                if settings.mqtt_url:
+                    mqtt = _running_mqtt(intake, writer, reader, settings, registry)
+                    readiness.append(await parts.enter_async_context(mqtt))
+
+                app = probe_app(registry, intake.healthy, lambda: all(r() for r in readiness))
+                schemas, feeds = Schemas(), Feeds(intake, reader, stopping)
+                app.include_router(case_routes(intake, reader, schemas))
+                app.include_router(feeds.routes(schemas))
+                schemas.add_docs(app)
+                _gauge(registry, "followers", "Open event streams.", lambda: feeds.followers)
+                url = await parts.enter_async_context(serving(app, settings, DEFAULT_PORT))
+                parts.callback(stopping.set)
+                yield url
+    except ExceptionGroup as group:
+        # A part that fails stops the rest, and its error is the one to show.
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise error from error.__cause__
+
+
+@asynccontextmanager
+async def _running_mqtt(
+    intake: Intake,
+    writer: StateWriter,
+    reader: StateReader,
+    settings: ServerSettings,
+    registry: CollectorRegistry,
+) -> AsyncIterator[Callable[[], bool]]:
+    client_id = settings.mqtt_client_id or f"floorcast-{writer.notes['identity']}"
+    subscriber = Subscriber(intake, settings, client_id, writer.notes)
+    _gauge(registry, "mqtt_subscribed", "1 while events can arrive by MQTT.", subscriber.ready)
+    async with asyncio.TaskGroup() as tasks, AsyncExitStack() as parts:
+        if settings.mqtt_publish:
+            publisher = Publisher(intake, reader, settings, f"{client_id}-out")
+            _gauge(registry, "mqtt_backlog", "Outputs yet to be published.", publisher.backlog)
+            parts.callback(tasks.create_task(publisher.run()).cancel)
+            parts.push_async_callback(_drain, publisher)
+        parts.push_async_callback(asyncio.wait, [tasks.create_task(subscriber.run())])
+        parts.callback(subscriber.close)
+        yield subscriber.ready
+
+
+async def _drain(publisher: Publisher) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(PUBLISH_DRAIN_SECONDS):
+            while publisher.backlog():
+                await asyncio.sleep(0.05)
+
+
+def _gauge(registry: CollectorRegistry, name: str, meaning: str, read: Callable[[], float]) -> None:
+    Gauge(f"floorcast_{name}", meaning, registry=registry).set_function(read)

@@ -1,0 +1,209 @@
+"""Posts a workload to `floorcast serve` while faults strike it, and has the run verified."""
+
+import random
+import signal
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from zlib import crc32
+
+import httpx
+import msgspec
+from chaos.server_process import http_client, sent_events, until
+from chaos.verifier import parse_event, verify
+from chaos.workload import messages
+
+from floorcast.stream import Engine, replay
+
+PRODUCERS = 3
+
+
+def kill(server):
+    server.stop(signal.SIGKILL)
+    server.start()
+
+
+def terminate(server):
+    assert server.stop(signal.SIGTERM) == 0, server.log.read_text()
+    server.start()
+
+
+def freeze(server):
+    server.process.send_signal(signal.SIGSTOP)
+    time.sleep(2)
+    server.process.send_signal(signal.SIGCONT)
+
+
+def fill_disk(server):
+    server.limit_files(0)
+    until(lambda: not server.is_ready())
+    server.limit_files()
+    until(server.is_ready)
+
+
+def fill_disk_and_kill(server):
+    server.limit_files(0)
+    until(lambda: not server.is_ready())
+    kill(server)
+
+
+class _Producer:
+    """Owns a share of the cases, so that their order of arrival is its order of sending."""
+
+    def __init__(self, url, arrived, over):
+        self.answered, self.rejected, self.trouble = 0, [], Counter()
+        self._url, self._arrived, self._over = url, arrived, over
+        self._without_id = Counter()
+
+    def send_all(self, workload, batch_size):
+        with http_client(self._url) as self._http, self._arrived.open("wb") as self._log:
+            while not self._over.is_set() and (batch := list(islice(workload, batch_size()))):
+                self._send(batch)
+                self.answered += len(batch)
+
+    def _send(self, batch):
+        while batch and not self._over.is_set():
+            try:
+                answer = self._http.post("/events", content=b"\n".join(batch))
+            except httpx.ConnectError:
+                time.sleep(0.05)
+            except httpx.TransportError:
+                self.trouble["unanswered"] += 1
+                batch = self._left_to_send(batch)
+            else:
+                if answer.status_code != 503:
+                    assert answer.status_code in (200, 422), answer.text
+                    self.rejected += [batch[r["index"]] for r in answer.json()["rejected"]]
+                    self._note(batch)
+                    return
+                self.trouble["refused"] += 1
+                time.sleep(0.05)
+
+    def _left_to_send(self, batch):
+        """A request is applied whole or not at all, so one event with no id tells which."""
+        witness = next(filter(None, map(_case_of_event_without_id, batch)), None)
+        if witness is None:
+            return batch
+        stored = until(lambda: self._get(f"/cases/{witness}")).json().get("events", [])
+        if sum("event_id" not in event for event in stored) == self._without_id[witness]:
+            return batch
+        self.trouble["unanswered but applied"] += 1
+        self._note(batch)
+        return [raw for raw in batch if not _case_of_event_without_id(raw)]
+
+    def _get(self, path):
+        with suppress(httpx.TransportError):
+            return self._http.get(path)
+
+    def _note(self, batch):
+        self._log.writelines(raw + b"\n" for raw in batch)
+        self._without_id.update(map(_case_of_event_without_id, batch))
+
+
+def _case_of_event_without_id(raw):
+    event = parse_event(raw)
+    return event and "event_id" not in event and event["case_id"]
+
+
+class ServerRun:
+    """Three producers post, and one reader follows the predictions as server-sent events."""
+
+    def __init__(self, server, model, folder, total, seed):
+        self._server, self._model, self._total, self._seed = server, model, total, seed
+        self._arrived = [folder / f"arrived-{number}" for number in range(PRODUCERS)]
+        self._predictions = folder / "predictions"
+        self._over = threading.Event()
+        self._producers = [_Producer(server.url, path, self._over) for path in self._arrived]
+        self._case_ids, self._cursor, self.cases_stored = set(), 0, 0
+
+    @property
+    def cases_sent(self):
+        return len(self._case_ids)
+
+    def trouble(self):
+        return sum((producer.trouble for producer in self._producers), Counter())
+
+    def run(self, acts, largest_batch):
+        """`acts` holds (share of the workload, what to do to the server there), in order."""
+        with ThreadPoolExecutor(PRODUCERS + 1) as pool:
+            self._threads = [pool.submit(self._produce, n, largest_batch) for n in range(PRODUCERS)]
+            self._threads.append(pool.submit(self._follow))
+            try:
+                for share, act in acts:
+                    self._wait(lambda share=share: self._answered() >= share * self._total)
+                    act(self._server)
+                self._wait(lambda: self._answered() == self._total)
+                self._wait(self._is_caught_up)
+            finally:
+                self._over.set()
+
+    def verify(self):
+        steps = replay(Engine(self._model), _lines(self._arrived))
+        return verify(
+            _lines(self._arrived),
+            _lines([self._predictions]),
+            (msgspec.json.encode(prediction) for step in steps for prediction in step.predictions),
+            cases=self._stored_cases(),
+            rejected=[raw for producer in self._producers for raw in producer.rejected],
+        )
+
+    def _answered(self):
+        return sum(producer.answered for producer in self._producers)
+
+    def _is_caught_up(self):
+        return not self._server.http.get(f"/predictions?after={self._cursor}").json()["items"]
+
+    def _wait(self, condition):
+        """Gives up when a thread fails, or when nothing has moved for long."""
+        while not condition():
+            before = self._progress()
+            until(lambda before=before: self._progress() != before or condition())
+
+    def _progress(self):
+        for thread in self._threads:
+            if thread.done():
+                thread.result()
+        return self._answered(), self._cursor
+
+    def _produce(self, number, largest_batch):
+        def own_messages():
+            for sent in messages(self._total, self._seed, steps_of(self._model)):
+                if crc32(sent.case_id.encode()) % PRODUCERS == number:
+                    if b'"due"' in sent.raw:  # a case's first event
+                        self._case_ids.add(sent.case_id)
+                    yield sent.raw
+
+        rng = random.Random(self._seed + number)
+        self._producers[number].send_all(own_messages(), lambda: rng.randint(1, largest_batch))
+
+    def _follow(self):
+        with http_client(self._server.url) as http, self._predictions.open("w") as out:
+            while not self._over.wait(0.05):
+                resume = {"headers": {"Last-Event-ID": str(self._cursor)}, "timeout": 1}
+                with (
+                    suppress(httpx.TransportError),
+                    http.stream("GET", "/predictions/stream", **resume) as stream,
+                ):
+                    for event in sent_events(stream.raise_for_status()):
+                        assert "event" not in event, f"the reader fell behind retention: {event}"
+                        print(event["data"], file=out)
+                        self._cursor = int(event["id"])
+
+    def _stored_cases(self):
+        for case_id in self._case_ids:
+            if (answer := self._server.http.get(f"/cases/{case_id}")).status_code != 404:
+                self.cases_stored += 1
+                yield answer.content
+
+
+def steps_of(model):
+    return [(activity, None) for activity in model.card.vocabulary.activities]
+
+
+def _lines(paths):
+    for path in paths:
+        with path.open("rb") as lines:
+            yield from (line.removesuffix(b"\n") for line in lines)
