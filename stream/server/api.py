@@ -18,7 +18,7 @@ from floorcast.stream.server.openapi import Schemas
 from floorcast.stream.server.replies import CaseView, Problem, Receipt
 from floorcast.stream.server.store import StateReader
 
-MAX_WAITING_BYTES = 4 * MAX_BODY_BYTES
+MAX_WAITING_BYTES = 2 * MAX_BODY_BYTES
 UPLOAD_SECONDS = 300
 RETRY_SOON = {"Retry-After": "1"}
 

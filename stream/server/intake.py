@@ -6,13 +6,13 @@ import sqlite3
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from floorcast.stream import Engine
+from floorcast.stream import Engine, Step
 from floorcast.stream.metrics import Metrics
 from floorcast.stream.outputs import Rejection
 from floorcast.stream.server.replies import DeadLetter, Feed, Receipt
@@ -106,20 +106,26 @@ class Intake:
         self._arrived.set()
 
     async def run(self) -> None:
-        await self._recover()
-        last = False
-        while not last:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(TICK_SECONDS):
-                    await self._arrived.wait()
-            self._arrived.clear()
-            batch, self._waiting, last = self._waiting, [], self._closing
-            try:
-                _answer(batch, await self._store(batch))
-            except (Unavailable, EngineFault) as refusal:
-                _refuse(batch, refusal)
-            self._committed.set()
-            self._committed.clear()
+        batch, last = list[_Submission](), False
+        try:
+            await self._recover()
+            while not last:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(TICK_SECONDS):
+                        await self._arrived.wait()
+                self._arrived.clear()
+                batch, self._waiting, last = self._waiting, [], self._closing
+                try:
+                    _answer(batch, await self._store(batch))
+                except (Unavailable, EngineFault) as refusal:
+                    _refuse(batch, refusal)
+                self._committed.set()
+                self._committed.clear()
+        finally:
+            self._closing = True
+            _refuse(self._waiting, Unavailable("the server is stopping"))
+            for submission in batch:  # cut short, so whether it was stored is not known
+                submission.receipt.cancel()
 
     async def _recover(self) -> None:
         # No one else holds the engine until it is whole, so the thread may have it.
@@ -135,21 +141,19 @@ class Intake:
         3. If either fails, the engine is put back to what the store holds.
         """
         assert self._engine is not None
-        engine, clock, touched, rejections = self._engine, self._engine.clock, set[str](), []
+        engine, clock, steps = self._engine, self._engine.clock, list[tuple[Step, float]]()
         messages = [message for submission in batch for message in submission.messages]
         try:
             for start in range(0, len(messages) or 1, STEP_MESSAGES):
-                found = self._stage_step(engine, messages[start : start + STEP_MESSAGES], touched)
-                rejections += [Rejection(start + r.index, r.field, r.reason) for r in found]
+                started = time.perf_counter()
+                step = engine.step(messages[start : start + STEP_MESSAGES], datetime.now(UTC))
+                steps.append((step, time.perf_counter() - started))
+                self._stage(step)
                 await asyncio.sleep(0)
-            for submission in batch:
-                self._writer.stage_outputs("dead-letters", submission.dead_letters)
-            await self._commit()
+            await self._commit(batch)
         except sqlite3.OperationalError as error:
             self._writer.rollback()
-            engine.clock = clock
-            engine.forget(touched)
-            engine.restore(filter(None, map(self._reader.record, touched)))
+            self._undo(engine, [step for step, _ in steps], clock)
             raise self._after_failed_write(error) from None
         except Exception as error:
             if not messages or isinstance(error, sqlite3.Error):
@@ -158,27 +162,35 @@ class Intake:
             self._writer.rollback()
             await self._recover()
             raise EngineFault("the server failed on these messages; its log says why") from error
-        return rejections
+        for step, seconds in steps:
+            self._metrics.record(step, seconds)
+        return [
+            Rejection(number * STEP_MESSAGES + r.index, r.field, r.reason)
+            for number, (step, _) in enumerate(steps)
+            for r in step.rejections
+        ]
 
-    def _stage_step(
-        self, engine: Engine, messages: list[bytes], touched: set[str]
-    ) -> list[Rejection]:
-        started = time.perf_counter()
-        step = engine.step(messages, datetime.now(UTC))
-        self._metrics.record(step, time.perf_counter() - started)
-        touched.update((case.id for case in step.changed), step.dropped)
+    def _stage(self, step: Step) -> None:
         self._writer.stage_cases(((case.id, case.dump()) for case in step.changed), step.dropped)
         self._writer.stage_outputs("predictions", step.predictions)
         self._writer.stage_outputs("alerts", step.alerts)
         self._progress_at = time.monotonic()
-        return step.rejections
 
-    async def _commit(self) -> None:
+    def _undo(self, engine: Engine, steps: list[Step], clock: float) -> None:
+        touched = {case.id for step in steps for case in step.changed}
+        touched.update(*(step.dropped for step in steps))
+        engine.clock = clock
+        engine.forget(touched)
+        engine.restore(filter(None, map(self._reader.record, touched)))
+
+    async def _commit(self, batch: list[_Submission]) -> None:
+        for submission in batch:
+            self._writer.stage_outputs("dead-letters", submission.dead_letters)
         for feed, keep in self._retained.items():
             self._writer.stage_trim(feed, keep, self.published(feed) if self._publishing else None)
         if self._write_failed:
             self._writer.stage_probe()
-        with self._commit_seconds.time():
+        with self._commit_seconds.time() if batch else nullcontext():
             await asyncio.to_thread(self._writer.commit, dict(self._writer.notes))
         if self._write_failed:
             log.warning("the state can be written again")

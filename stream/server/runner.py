@@ -32,7 +32,7 @@ def run_server(new_engine: Callable[[], Engine], folder: Path, settings: ServerS
         stop = asyncio.Event()
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+            signal.signal(number, lambda *_: stop.is_set() or loop.call_soon_threadsafe(stop.set))
         async with running_server(new_engine, folder, settings) as url:
             log.info("listening on %s; the API is described at %s/docs", url, url)
             await stop.wait()

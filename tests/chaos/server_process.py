@@ -29,7 +29,16 @@ def free_port():
 
 
 def http_client(url):
-    return httpx.Client(base_url=url, trust_env=False, timeout=PATIENCE_SECONDS)
+    # Idle connections go well before the server's 5 s, or a request could meet one as it closes.
+    limits = httpx.Limits(keepalive_expiry=1)
+    return httpx.Client(base_url=url, trust_env=False, timeout=PATIENCE_SECONDS, limits=limits)
+
+
+def train_shop_model(store):
+    log = store.with_suffix(".csv")
+    for command in (["simulate", "--out", log, "--cases", "300"], ["train", log, "--out", store]):
+        subprocess.run([FLOORCAST, *command], check=True, stdout=subprocess.DEVNULL)
+    return store
 
 
 class ServerProcess:
@@ -67,14 +76,18 @@ class ServerProcess:
 
     def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
-        try:
-            return self.http.get("/readyz").is_success
-        except httpx.TransportError:
-            return False
+        return is_ready(self.http)
 
     def limit_files(self, size=resource.RLIM_INFINITY):
         """Writes past `size` in any file fail, as on a full disk. This needs no privileges."""
         resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+def is_ready(http):
+    try:
+        return http.get("/readyz").is_success
+    except httpx.TransportError:
+        return False
 
 
 def metric(http, name):

@@ -38,16 +38,26 @@ def freeze(server):
 
 
 def fill_disk(server):
-    server.limit_files(0)
-    until(lambda: not server.is_ready())
+    _refuse_writes(server)
     server.limit_files()
     until(server.is_ready)
 
 
 def fill_disk_and_kill(server):
-    server.limit_files(0)
-    until(lambda: not server.is_ready())
+    _refuse_writes(server)
     kill(server)
+
+
+def _refuse_writes(server):
+    server.limit_files(0)
+    event = {
+        "case_id": "never accepted",
+        "activity": "Turning",
+        "timestamp": "2020-01-01T00:00:00Z",
+    }
+    for _ in range(20):
+        assert server.http.post("/events", json=event).status_code == 503
+    assert not server.is_ready()
 
 
 class _Producer:

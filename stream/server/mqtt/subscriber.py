@@ -1,6 +1,7 @@
 """Takes events from the broker, and acknowledges each only once it is on disk."""
 
 import asyncio
+import codecs
 import queue
 from collections.abc import Sequence
 from contextlib import suppress
@@ -95,9 +96,7 @@ class Subscriber:
         messages, sources, dead_letters = list[bytes](), list[MQTTMessage](), []
         for packet in packets:
             try:
-                if len(packet.payload) > MAX_BODY_BYTES:
-                    raise MessageError(None, f"the payload is over {MAX_BODY_BYTES // 2**20} MiB")
-                found = split_body(bytes(packet.payload))
+                found = _split(bytes(packet.payload))
             except MessageError as error:
                 dead_letters.append(_dead_letter(packet, packet.payload, None, error.reason))
             else:
@@ -156,6 +155,12 @@ class Subscriber:
 
     def _wake(self, event: asyncio.Event) -> None:
         self._loop.call_soon_threadsafe(event.set)
+
+
+def _split(payload: bytes) -> list[bytes]:
+    # A binary payload has no lines, and an oversized one should be rejected for its size.
+    is_json = payload.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"["))
+    return split_body(payload) if is_json and len(payload) <= MAX_BODY_BYTES else [payload]
 
 
 def _dead_letter(

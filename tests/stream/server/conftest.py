@@ -4,7 +4,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 
 import pytest
-from chaos.server_process import PATIENCE_SECONDS, http_client, until
+from chaos.server_process import PATIENCE_SECONDS, http_client, is_ready, until
 
 from floorcast.stream import Engine, EngineSettings
 from floorcast.stream.server.runner import running_server
@@ -36,7 +36,7 @@ def serve(model, tmp_path):
         threading.Thread(target=asyncio.run, args=[main()], daemon=True).start()
         with http_client(started.result(PATIENCE_SECONDS)) as http:
             try:
-                until(lambda: not wait or ended.done() or http.get("/readyz").is_success)
+                until(lambda: not wait or ended.done() or is_ready(http))
                 yield http
             finally:
                 stop.set()

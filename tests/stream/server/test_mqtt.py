@@ -8,7 +8,8 @@ import shutil
 import signal
 import socket
 import subprocess
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, closing
 
 import msgspec
 import pytest
@@ -23,6 +24,7 @@ from pydantic import ValidationError
 from floorcast.eventlog import FloorcastError
 from floorcast.stream import Engine, replay
 from floorcast.stream.server.settings import ServerSettings
+from floorcast.stream.server.store import StateWriter
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
 pytestmark = pytest.mark.skipif(not MOSQUITTO, reason="mosquitto is not installed")
@@ -98,14 +100,15 @@ def test_events_come_in_and_outputs_and_rejections_go_out(serve, broker, event):
     }
     with serve(mqtt_url=broker.url, mqtt_topic="line/+/done", mqtt_publish="out") as http:
         future = event(timestamp="2199-01-01T00:00:00Z")
-        sent = [event(due="2020-01-01T00:00:00Z"), b"\xffno", b"", [future, event(minute=1)]]
+        sent = [event(due="2020-01-01T00:00:00Z"), b"\xff\nno", b"[{", [future, event(minute=1)]]
         broker.publish(sent, "line/2/done")
         until(lambda: len(feeds["dead-letters"]) == 3 and len(feeds["predictions"]) == 2)
         until(lambda: feeds["alerts"])
-        for name, heard in feeds.items():
-            assert list(map(json.loads, heard)) == http.get(f"/{name}").json()["items"]
+        published = {name: list(map(json.loads, list(heard))) for name, heard in feeds.items()}
+        for name, outputs in published.items():
+            assert outputs == http.get(f"/{name}?limit={len(outputs)}").json()["items"]
     letters = {letter["message"]: letter for letter in map(json.loads, feeds["dead-letters"])}
-    assert letters.keys() == {"\\xffno", "", json.dumps(future)}
+    assert letters.keys() == {"\\xff\nno", "[{", json.dumps(future)}
     letter = letters[json.dumps(future)]
     assert (letter["topic"], letter["field"]) == ("line/2/done", "timestamp")
 
@@ -213,6 +216,31 @@ def test_an_output_that_the_broker_refuses_is_kept(serve, broker, tmp_path, even
         broker.stop()
         broker.start()
         until(lambda: metric(http, "floorcast_mqtt_backlog") == 0)
+
+
+def test_a_damaged_state_stops_the_server_and_leaves_events_with_the_broker(
+    serve, broker, tmp_path, event
+):
+    def store(records, dropped):
+        with closing(StateWriter(tmp_path / "state")) as writer:
+            writer.stage_cases(records, dropped)
+            writer.commit(writer.notes)
+
+    with serve(mqtt_url=broker.url):
+        pass
+    broker.publish([event()])
+    store([("damaged", b"\x01?")], [])
+
+    class SlowToStart(Engine):
+        def restore(self, records):
+            time.sleep(0.5)  # so that the event is usually waiting when this fails
+            super().restore(records)
+
+    with pytest.raises(FloorcastError, match="damaged"), serve(SlowToStart, mqtt_url=broker.url):
+        pass
+    store([], ["damaged"])
+    with serve(mqtt_url=broker.url) as http:
+        until(lambda: count(http))
 
 
 def test_the_server_will_not_read_its_own_output(serve, broker):

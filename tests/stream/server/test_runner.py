@@ -6,7 +6,7 @@ import socket
 import subprocess
 
 import pytest
-from chaos.server_process import ServerProcess, http_client, sent_events, until
+from chaos.server_process import ServerProcess, http_client, metric, sent_events, until
 
 from floorcast.eventlog import FloorcastError
 
@@ -21,6 +21,7 @@ def test_a_full_disk_refuses_input_and_loses_nothing(model_store, tmp_path, even
         assert "cannot write the state" in answer.json()["detail"]
         assert not server.is_ready() and server.http.get("/healthz").is_success
         assert len(server.http.get("/cases/WO-1").json()["events"]) == accepted
+        assert metric(server.http, 'floorcast_events_total{outcome="accepted"}') == accepted
 
         server.limit_files()
         until(server.is_ready)
