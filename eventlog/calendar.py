@@ -32,6 +32,8 @@ class Calendar(BaseModel):
     shifts: tuple[str, ...] = Field(default=("00:00-24:00",), min_length=1)
     working_days: tuple[Weekday, ...] = Field(default=get_args(Weekday)[:5], min_length=1)
     holidays: tuple[date, ...] = ()
+    country: str | None = None
+    """Adds the public holidays of a country or a part of one, such as DE or DE-BY."""
     timezone: str | None = None
     """Unless set, the `timezone` setting."""
 
@@ -45,7 +47,18 @@ class Calendar(BaseModel):
     @field_validator("working_days", mode="before")
     @classmethod
     def _abbreviated(cls, days: Any) -> Any:
-        return [str(day)[:3].lower() for day in days] if isinstance(days, list | tuple) else days
+        if not isinstance(days, list | tuple):
+            return days
+        return [re.sub(r"^(\w{3})\w*day$", r"\1", str(day).lower()) for day in days]
+
+    @field_validator("country")
+    @classmethod
+    def _has_holidays(cls, country: str | None) -> str | None:
+        try:
+            _public_holidays(country, range(0))
+        except NotImplementedError:
+            raise ValueError(f"no holidays are known for {country!r}; try DE or DE-BY") from None
+        return country
 
     @field_validator("timezone")
     @classmethod
@@ -146,11 +159,22 @@ def _wall_stretches(calendar: Calendar, first_day: int, last_day: int) -> tuple[
     """When work opens and closes by the wall clock. Shifts that touch or overlap are joined."""
     days = np.arange(first_day, last_day)
     week = [day in calendar.working_days for day in get_args(Weekday)]
-    days = days[np.is_busday(days.astype("datetime64[D]"), week, calendar.holidays)]
+    years = range(1969 + first_day * DAY // YEAR, 1972 + last_day * DAY // YEAR)
+    closed = [*calendar.holidays, *_public_holidays(calendar.country, years)]
+    days = days[np.is_busday(days.astype("datetime64[D]"), week, closed)]
     spans = np.array([_span(shift) for shift in calendar.shifts], dtype=np.float64)
     opens, closes = (np.sort(days[:, None] * DAY + edge, axis=None) for edge in spans.T)
     apart = opens[1:] > closes[:-1]
     return opens[np.append(True, apart)], closes[np.append(apart, True)]
+
+
+def _public_holidays(country: str | None, years: range) -> list[date]:
+    if country is None:
+        return []
+    import holidays  # slow to load, and most calendars do without
+
+    code, _, part = country.upper().partition("-")
+    return list(holidays.country_holidays(code, part or None, years))
 
 
 def _offset(zone: ZoneInfo, moment: int) -> float:

@@ -44,7 +44,10 @@ def open_probabilities(traces: Sequence[Sequence[Event]], clock: WorkingClock | 
     # Some exports select finished cases, and then recent cases end just as old ones do.
     # The more open cases that would overrule, the more evidence it takes.
     evidence = all_finished - endings.log_likelihood(odds, survival)
-    return np.zeros(len(traces)) if evidence > 2 + waiting.sum() / 4 else waiting
+    # And where no case has been silent for long enough to show an end, silence tells nothing.
+    if evidence > 2 + waiting.sum() / 4 or waiting.min() > 0.5:
+        return np.zeros(len(traces))
+    return waiting
 
 
 class _Steps:

@@ -57,11 +57,10 @@ def mirrors(one: Ints, other: Ints, share: float = MOSTLY) -> bool:
     return determines(one, other, share) and determines(other, one, share)
 
 
-def ranks_alike(values: Floats, fact: Floats) -> bool:
-    """Whether one is the other in any unit or scale. No estimate made beforehand is this good."""
-    if min(distinct(values), distinct(fact)) < 20:
-        return False
-    return bool(abs(np.corrcoef(_ranks(values), _ranks(fact))[0, 1]) > 0.99)
+def rank_correlation(values: Floats, fact: Floats) -> float:
+    """From 0, for unrelated or constant, to 1, when one is the other in any unit or scale."""
+    one, other = (_ranks(side) - len(side) / 2 for side in (values, fact))
+    return float(abs(one @ other) / (np.linalg.norm(one) * np.linalg.norm(other) or 1))
 
 
 def cuts(classes: Ints, fact: Floats) -> list[tuple[float, float]]:
@@ -76,11 +75,15 @@ def cuts(classes: Ints, fact: Floats) -> list[tuple[float, float]]:
             return []
         strays = min(len(low), len(high)) // 50
         below, above = low[-1 - strays], high[strays]
-        spread = min(np.ptp(np.quantile(side, [0.25, 0.75])) for side in (low, high))
+        spread = np.sqrt(_spread(low) * _spread(high))
         if below > above or high[2] - low[-3] >= spread:
             return []
         borders.append((below, above))
     return borders
+
+
+def _spread(ordered: Floats) -> float:
+    return float(ordered[3 * len(ordered) // 4] - ordered[len(ordered) // 4])
 
 
 def _unusual(values: Floats | Ints) -> NDArray[np.bool_]:

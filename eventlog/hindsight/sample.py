@@ -20,7 +20,7 @@ class Column:
     rows: Ints
     values: list[Value]
     per_case: bool
-    """It holds one value throughout a case, and `rows` has only the first on which it appears."""
+    """It holds one value from a case's first step on, and `rows` has one row a case."""
 
     @cached_property
     def planned(self) -> bool:
@@ -55,6 +55,11 @@ class Sample:
                     found.setdefault(name, {})[row] = value
         return [self._column(name, values) for name, values in found.items()]
 
+    def presence(self, column: Column) -> Column:
+        """Whether each case has the column from its first step: a scrap reason tells by that."""
+        starts = np.unique(self.case, return_index=True)[1]
+        return Column(column.name, starts, np.isin(starts, column.rows).tolist(), True)
+
     def _column(self, name: str, values: dict[int, Value]) -> Column:
         rows = np.array(list(values))
         firsts = rows[np.unique(self.case[rows], return_index=True)[1]].tolist()
@@ -62,7 +67,8 @@ class Sample:
             all(event.attributes.get(name) in (values[row], None) for event in self.steps[row][0])
             for row in firsts
         )
-        if steady >= 0.98 * len(firsts):
+        from_the_start = sum(self.steps[row][1] == 0 for row in firsts)
+        if min(steady, from_the_start) >= 0.9 * len(firsts):
             return Column(name, np.array(firsts), [values[row] for row in firsts], True)
         return Column(name, rows, list(values.values()), False)
 

@@ -21,7 +21,7 @@ from floorcast.eventlog.hindsight.agreement import (
     cuts,
     distinct,
     equals,
-    ranks_alike,
+    rank_correlation,
 )
 from floorcast.eventlog.hindsight.sample import Column, Sample
 from floorcast.eventlog.messages import Value
@@ -171,7 +171,11 @@ def _is_duration(values: Floats, seconds: Floats, planned: bool) -> bool:
     # A plan may be met to the day, and a quantity may fix the time, but neither to many digits.
     if len(values) < MIN_WITNESSES or (planned and distinct(values) < max(len(values) / 2, 20)):
         return False
-    if not planned and ranks_alike(values, seconds):
+    stride = len(values) // 300 + 1  # a glance rules out most pairs of column and duration
+    if rank_correlation(values[::stride], seconds[::stride]) < 0.2:
+        return False
+    # No estimate made beforehand is this good.
+    if not planned and distinct(values) >= 20 and rank_correlation(values, seconds) > 0.99:
         return True
     digits = next((d for d in (0, 1) if np.allclose(values, values.round(d), rtol=0)), 2)
     shown = np.round(values * 10**digits)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 _PLANNED = (
     r"plan\w*|geplant\w*|due|deadline|target|sched\w*|promised?|requested|required|confirmed"
     r"|committed|quoted?|est|estimated?|expected|forecast|budget\w*|standard|std|nominal|basic"
-    r"|allowed|appointment|baseline|sla|eta|soll\w*|\w*termin|frist"
+    r"|contract|warranty|valid\w*|allowed|appointment|baseline|sla|eta|soll\w*|\w*termin|frist"
 )
 _ORDERED = (
     r"part|item|article|sku|product|material|family|model|drawing|recipe|routing|customer|client"

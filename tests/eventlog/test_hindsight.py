@@ -79,6 +79,7 @@ LEAKS = {
     "days late": lambda t, i: (end(t).date() - t[0].due.date()).days,
     "last activity": lambda t, i: t[-1].activity,
     "status in words": lambda t, i: "Scrapped" if count(t, "Scrapping") else "Completed",
+    "rework cause": lambda t, i: chance(t).choice("ABC") if count(t, "Rework") else None,
     "status coded": lambda t, i: 90 if count(t, "Scrapping") else 70,
 }
 HONEST = {
@@ -94,6 +95,7 @@ HONEST = {
     "position": lambda t, i: i + 1,
     "reworks so far": lambda t, i: count(t[: i + 1], "Rework"),
     "hardened": lambda t, i: t[0].attributes["material"] == "Steel",
+    "note": lambda t, i: "rush" if t[0].attributes["priority"] == "rush" else None,
     "serial": lambda t, i: int(t[0].case_id[3:]),
     "coin": lambda t, i: chance(t, "coin").random() < 0.1,
     "part": lambda t, i: t[0].attributes["part"],
@@ -145,10 +147,14 @@ def test_the_name_of_a_plan_does_not_hide_an_exact_leak(leak):
     assert set(hindsight_attributes(traces)) == {"Planned product"}
 
 
-@pytest.mark.parametrize("value", [lambda done: int(done), lambda done: "x" if done else None])
+@pytest.mark.parametrize(
+    "value", [int, lambda done: done or None, lambda done: None if done else 1]
+)
 def test_a_mark_on_the_cases_that_were_finished_at_the_export_goes(value):
     export, _ = cut(shop(), moment_after(shop(), 0.4))
-    traces = with_columns(export, {"Z": lambda t, i: value(count(t, "Packing") > 0)})
+    traces = with_columns(
+        export, {"Z": lambda t, i: value(t[-1].activity in ("Packing", "Scrapping"))}
+    )
     assert set(hindsight_attributes(traces)) == {"Z"}
 
 
@@ -158,6 +164,7 @@ def test_a_mark_on_the_cases_that_were_finished_at_the_export_goes(value):
         *[(name, True) for name in ("Final Status", "case:endDate", "TOTAL_DURATION", "SLA met")],
         *[(name, True) for name in ("was_late", "Actual finish", "num_events", "Durchlaufzeit")],
         *[(name, False) for name in ("Planned end date", "Surface finish", "Product variant")],
+        ("Warranty end date", False),
         *[(name, False) for name in ("Variant", "Status", "Remaining quantity", "Plate", "Vendor")],
         *[
             (name, False)
@@ -176,6 +183,18 @@ def test_a_steps_own_end_time_and_duration_stay():
         "Total duration": lambda t, i: (t[i].timestamp - t[i].start_timestamp).total_seconds(),
     }
     assert hindsight_attributes(with_columns(shop(), columns)) == {}
+
+
+def test_a_verdict_that_is_booked_when_it_is_made_stays():
+    def verdict(trace, at):
+        return ("scrapped" if count(trace, "Scrapping") else "ok") if at >= len(trace) - 2 else None
+
+    assert hindsight_attributes(with_columns(shop(), {"Outcome": verdict, "Z": verdict})) == {}
+
+
+def test_a_total_on_the_last_row_goes_by_its_name():
+    columns = {"Total duration": lambda t, i: None if following(t, i) else hours(t)}
+    assert set(hindsight_attributes(with_columns(shop()[:100], columns))) == {"Total duration"}
 
 
 def fixed_routes(parts, name):
