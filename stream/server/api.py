@@ -1,8 +1,8 @@
 """The routes that take events and show cases."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 import msgspec
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -56,10 +56,7 @@ def case_routes(intake: Intake, reader: StateReader, schemas: Schemas) -> APIRou
     async def post_events(request: Request) -> Response:
         """Takes a JSON object, an array or JSON Lines, and answers once they are on disk."""
         try:
-            with uploads.room() as upload:
-                messages = split_body(await uploads.read(request, upload))
-                if len(messages) > MAX_BODY_MESSAGES:
-                    raise _too_large(f"{MAX_BODY_MESSAGES:,} messages")
+            async with uploads.messages(request) as messages:
                 receipt = await intake.submit(messages)
         except MessageError as error:
             raise HTTPException(400, str(error)) from None
@@ -91,32 +88,43 @@ class _Uploads:
     def __init__(self) -> None:
         self._waiting_bytes = 0
 
-    @contextmanager
-    def room(self) -> Iterator[bytearray]:
-        upload = bytearray()
+    @asynccontextmanager
+    async def messages(self, request: Request) -> AsyncIterator[list[bytes]]:
+        body = bytearray()
         try:
-            yield upload
+            try:
+                async with asyncio.timeout(UPLOAD_SECONDS):
+                    await self._read(request, body)
+            except (TimeoutError, ClientDisconnect):
+                raise HTTPException(408, "nothing was accepted: the body did not arrive") from None
+            if len(messages := split_body(bytes(body))) > MAX_BODY_MESSAGES:
+                raise _too_large(f"{MAX_BODY_MESSAGES:,} messages")
+            yield messages
         finally:
-            self._waiting_bytes -= len(upload)
+            self._waiting_bytes -= len(body)
 
-    async def read(self, request: Request, upload: bytearray) -> bytes:
-        if request.headers.get("content-encoding", "identity") != "identity":
-            raise HTTPException(415, "nothing was accepted: send the body uncompressed")
-        limit = f"{MAX_BODY_BYTES // 2**20} MiB"
-        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            raise _too_large(limit)
+    async def _read(self, request: Request, body: bytearray) -> None:
+        headers, chunks = request.headers, request.stream()
         try:
-            async with asyncio.timeout(UPLOAD_SECONDS):
-                async for chunk in request.stream():
-                    upload += chunk
-                    self._waiting_bytes += len(chunk)
-                    if len(upload) > MAX_BODY_BYTES:
-                        raise _too_large(limit)
-                    if self._waiting_bytes > MAX_WAITING_BYTES:
-                        raise _try_later("too much input is waiting")
-        except (TimeoutError, ClientDisconnect):
-            raise HTTPException(408, "nothing was accepted: the body did not arrive") from None
-        return bytes(upload)
+            if headers.get("content-encoding", "identity") != "identity":
+                raise HTTPException(415, "nothing was accepted: send the body uncompressed")
+            self._check_size(int(headers.get("content-length", 0)))
+            async for chunk in chunks:
+                body += chunk
+                self._waiting_bytes += len(chunk)
+                self._check_size(len(body))
+        except HTTPException:
+            # Closing on unread input resets the connection, and urllib would never see the reason.
+            if headers.get("connection") == "close" and "expect" not in headers:
+                async for _ in chunks:
+                    pass
+            raise
+
+    def _check_size(self, size: int) -> None:
+        if size > MAX_BODY_BYTES:
+            raise _too_large(f"{MAX_BODY_BYTES // 2**20} MiB")
+        if self._waiting_bytes > MAX_WAITING_BYTES:
+            raise _try_later("too much input is waiting")
 
 
 def _too_large(limit: str) -> HTTPException:

@@ -1,6 +1,8 @@
 import json
 import re
 import socket
+from contextlib import closing
+from http.client import HTTPConnection
 from urllib.parse import quote
 
 import msgspec
@@ -75,6 +77,12 @@ def test_a_body_over_the_limit_is_refused_before_it_is_sent(http):
         sender.sendall(b"POST /events HTTP/1.1\r\nHost: localhost\r\n")
         sender.sendall(b"Content-Length: %d\r\n\r\n" % (api.MAX_BODY_BYTES + 1))
         assert sender.recv(1000).startswith(b"HTTP/1.1 413")
+
+
+def test_a_client_that_sends_it_all_anyway_hears_the_reason(http):
+    with closing(HTTPConnection(http.base_url.host, http.base_url.port, timeout=60)) as sender:
+        sender.request("POST", "/events", bytes(api.MAX_BODY_BYTES + 1), {"Connection": "close"})
+        assert b"at most 64 MiB" in sender.getresponse().read()
 
 
 @pytest.mark.parametrize(
