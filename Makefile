@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := cli eventlog models stream training
 
-.PHONY: install demo test lint bench kafka
+.PHONY: install demo test lint bench soak kafka
 
 install: .venv/installed
 
@@ -27,6 +27,9 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/engine.py
+
+soak: install
+	$(BIN)/python benchmarks/soak_server.py
 
 kafka:
 	deploy/kafka/run
