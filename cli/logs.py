@@ -26,3 +26,15 @@ def convert(
     for note in understood.notes:
         echo(note, err=True)
     echo(f"Wrote {len(understood):,} events to {out}.", err=True)
+
+
+@reads_log
+def inspect(log: LogPath, config: Config = None, *, reading: Reading) -> None:
+    """Show how a log is understood: its columns, cases and routes, and what is left out."""
+    from floorcast.cli.settings import load_settings
+    from floorcast.eventlog import read_log
+    from floorcast.eventlog.reading.summary import describe
+
+    settings = load_settings(config, **reading)
+    understood = read_log(log, settings)
+    echo(describe(understood, settings.end_activities, settings.calendar, settings.keep_attributes))

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from floorcast.cli.kafka import publish, worker
-from floorcast.cli.logs import convert
+from floorcast.cli.logs import convert, inspect
 from floorcast.cli.replay import replay
 from floorcast.cli.serve import serve
 from floorcast.cli.simulate import simulate
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 for command in (
     simulate,
+    inspect,
     convert,
     train,
     replay,

@@ -1,9 +1,6 @@
 """The flags of every command that reads a log.
 
-@reads_log
-def train(log: LogPath, config: Config = None, *, reading: Reading) -> None:
-    settings = load_settings(config, **reading)
-    history = read_log(log, settings)
+A command takes `@reads_log` and a `reading` parameter, and passes `**reading` to `load_settings`.
 """
 
 import inspect
@@ -32,6 +29,7 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
     "day_first": (bool, "--day-first/--month-first", "How to read a date such as 04/03/2024."),
     "decimal_comma": (bool, "--decimal-comma/--decimal-point", "How to read 1,250."),
     "skip_bad_rows": (bool, "--skip-bad-rows", "Leave out rows that are no valid event."),
+    "encoding": (str, "--encoding", "Of a text file, should it be detected wrongly."),
     "sheet": (str, "--sheet", "The workbook's sheet that holds the log."),
 } | {role: (str, flag, f"The column that {job}.") for role, (flag, job) in _COLUMNS.items()}
 

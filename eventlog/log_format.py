@@ -28,6 +28,8 @@ class LogFormat(BaseModel):
     """Attributes by name, each with the column or dotted path that holds it."""
     attribute_types: dict[str, AttributeType] = {}
     """What an attribute holds, where its values should not decide."""
+    lifecycle_column: str | None = None
+    """The column that says whether a row is a step's start or its completion."""
     encoding: str | None = None
     """Of a text file. Unset, it is detected."""
     sheet: str | None = None

@@ -10,6 +10,7 @@ import polars as pl
 
 from floorcast.eventlog.log_format import ROLES, LogFormat
 from floorcast.eventlog.messages import Event, Message, Order, Void
+from floorcast.eventlog.reading.traces import settled_traces
 
 _CHUNK_ROWS = 20_000
 
@@ -51,6 +52,10 @@ class Log:
             yield message
             given = before
         yield from events
+
+    def traces(self) -> list[list[Event]]:
+        """Each case's events, with corrections, voids and orders applied: what to learn from."""
+        return settled_traces(self.messages())
 
 
 def _values(chunk: pl.DataFrame, role: str) -> Any:

@@ -10,6 +10,10 @@ JOINED = " + "
 """Between the names of a date column and a time column that are read as one."""
 
 _CASE_PREFIX = re.compile(r"^(?:case:|\(case\) )")
+_ID_NAME = re.compile(
+    r"(?i:(?:\b|_)(?:id|no|nr|code|key|sku)|nummer|#"
+    r"|(?:part|item|serial|material|order|lot|batch|customer)[ _]?number)\.?$|[a-z]I[Dd]$"
+)
 _ID_SUFFIXES = ("", "id", "number", "no", "nr", "num", "key", "nummer", "code", "name")
 _NAME_SUFFIXES = ("name", "description", "desc", "text", "shorttext", "en", "", "type", "label")
 _NAME_SUFFIXES += _ID_SUFFIXES[1:]
@@ -46,7 +50,8 @@ _USUAL: dict[Role, list[str]] = {
     + _times(
         "actualend actualfinish complete completed completion end ended finish finished "
         "operationend activityend stepend eventend istende ende fertig fin stop done trackout "
-        "event activity confirmation confirmed booking booked posting transaction ruckmelde buchungs"
+        "event activity confirmation confirmed booking booked posting transaction "
+        "ruckmelde buchungs"
     )
     + _spelled("zeitstempel horodatage fechahora fecha iedd budat 时间")
     + list(TIME_WORDS[:-1]),
@@ -70,9 +75,6 @@ _RANKS = {
     role: {name: rank for rank, name in reversed(list(enumerate(names)))}
     for role, names in _USUAL.items()
 }
-LIFECYCLE = _spelled(
-    "lifecycletransition lifecycle transition eventtype eventstatus status state type"
-)
 STARTS = frozenset({"start", "started", "begin"})
 COMPLETES = frozenset({"complete", "completed", "end", "ended", "finish", "finished"})
 
@@ -104,16 +106,11 @@ def attribute_name(column: str) -> str:
 
 
 def names_an_id(name: str) -> bool:
-    return bool(
-        re.search(r"(?i:(?:\b|_)(?:id|no|nr|code|key|sku)|nummer|#)\.?$|[a-z]I[Dd]$", name)
-    ) or bool(
-        re.search(r"(?i)(?:part|item|serial|material|order|lot|batch|customer)\W?_?number$", name)
-    )
+    return bool(_ID_NAME.search(name))
 
 
 def shares_its_day(columns: dict[Role, str]) -> bool:
     """One date with two times of day: an end before its start is then past midnight."""
-    start, end = (
-        columns.get(role, "").partition(JOINED) for role in ("start_timestamp", "timestamp")
-    )
+    start = columns.get("start_timestamp", "").partition(JOINED)
+    end = columns["timestamp"].partition(JOINED)
     return bool(end[1]) and start[:2] == end[:2]

@@ -1,6 +1,7 @@
 """The one way from a file or a frame to a Log."""
 
 from bisect import bisect
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,17 @@ import polars as pl
 from floorcast.eventlog.errors import FloorcastError
 from floorcast.eventlog.log_format import REQUIRED_ROLES, ROLES, TIME_ROLES, LogFormat
 from floorcast.eventlog.messages import Order, Void
-from floorcast.eventlog.reading.attributes import attribute_columns, decimal_mark, read_attribute
-from floorcast.eventlog.reading.fields import drop_margins, is_an_id, read_fields
-from floorcast.eventlog.reading.files import read_file
-from floorcast.eventlog.reading.frames import read_object
-from floorcast.eventlog.reading.lifecycle import find_lifecycle, pair
+from floorcast.eventlog.reading.columns.attributes import attribute_columns, read_attribute
+from floorcast.eventlog.reading.columns.fields import drop_margins, is_an_id, read_fields
+from floorcast.eventlog.reading.columns.lifecycle import find_lifecycle, pair
+from floorcast.eventlog.reading.columns.numbers import decimal_mark
+from floorcast.eventlog.reading.columns.roles import find_roles
+from floorcast.eventlog.reading.columns.times import day_order, holds_dates
+from floorcast.eventlog.reading.formats.files import read_file
+from floorcast.eventlog.reading.formats.frames import read_object
 from floorcast.eventlog.reading.log import Log
 from floorcast.eventlog.reading.names import JOINED
-from floorcast.eventlog.reading.roles import find_roles
 from floorcast.eventlog.reading.table import Table
-from floorcast.eventlog.reading.time_columns import day_order, holds_dates
 
 
 def read_log(
@@ -48,17 +50,13 @@ def _understand(table: Table, chosen: LogFormat, learned: LogFormat) -> Log:
     drop_margins(table, columns)
     used = {part for name in columns.values() for part in (name, *name.split(JOINED))}
     free = [name for name in table.cells.columns if name not in used]
-    if chosen.day_first is None:
-        understood.day_first = _first_known(
-            day_order(table, [columns[role] for role in TIME_ROLES if role in columns]),
-            _day_order_of_attributes(table, free),
-            learned.day_first,
-        )
-    if chosen.decimal_comma is None:
-        understood.decimal_comma = _first_known(decimal_mark(table, free), learned.decimal_comma)
+    _find_spellings(table, free, chosen, understood)
 
     frame = read_fields(table, understood)
-    if lifecycle := find_lifecycle(table, [n for n in free if n not in understood.attribute_types]):
+    unknown = [name for name in free if name not in understood.attribute_types]
+    lifecycle = find_lifecycle(frame, table, unknown, understood.lifecycle_column)
+    understood.lifecycle_column = lifecycle
+    if lifecycle:
         frame = pair(frame, table, lifecycle)
         free.remove(lifecycle)
     guessed_id = "event_id" in columns and "event_id" not in chosen.columns
@@ -81,15 +79,22 @@ def _understand(table: Table, chosen: LogFormat, learned: LogFormat) -> Log:
     return Log(frame[order], understood.to_keep(), table.notes, others)
 
 
-def _first_known(*answers: bool | None) -> bool | None:
-    return next((answer for answer in answers if answer is not None), None)
-
-
-def _day_order_of_attributes(table: Table, free: list[str]) -> bool | None:
-    try:
-        return day_order(table, [name for name in free if holds_dates(table.cells[name])])
-    except FloorcastError:  # attributes that disagree show nothing, and are no reason to refuse
-        return None
+def _find_spellings(
+    table: Table, free: list[str], chosen: LogFormat, understood: LogFormat
+) -> None:
+    """What the log itself shows beats what was learned, but not what the user chose."""
+    if chosen.day_first is None:
+        times = [name for role, name in understood.columns.items() if role in TIME_ROLES]
+        day_first = day_order(table, times)
+        if day_first is None:
+            with suppress(FloorcastError):  # attributes that disagree merely show nothing
+                day_first = day_order(table, [n for n in free if holds_dates(table.cells[n])])
+        if day_first is not None:
+            understood.day_first = day_first
+    if chosen.decimal_comma is None:
+        decimal_comma = decimal_mark(table.cells[name] for name in free)
+        if decimal_comma is not None:
+            understood.decimal_comma = decimal_comma
 
 
 def _placed(table: Table, times: pl.Series, lines: pl.Series) -> list[tuple[int, Order | Void]]:

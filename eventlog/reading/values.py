@@ -8,11 +8,12 @@ from datetime import date, time
 PADDING = " \t\r\n\0\xa0\u200b\u202f\u3000\ufeff"
 NULLS = ("NULL", "\\N", "#N/A")
 """What databases and spreadsheets write for no value, even among texts."""
-BLANKS = frozenset(
-    "null \\n none nil na n/a n.a. nan nat <na> - -- ? \u2013 \u2014 inf -inf infinity -infinity "
-    "#n/a #nv #div/0! #value! #wert! #ref! #name? #num! #null! "
-    "00000000 0000-00-00 00.00.0000".split()
-) | {"0000-00-00 00:00:00"}
+_BLANKS = (
+    "null|\\n|none|nil|na|n/a|n.a.|nan|nat|<na>|-|--|?|\u2013|\u2014|inf|-inf|infinity|-infinity|"
+    "#n/a|#nv|#div/0!|#value!|#wert!|#ref!|#name?|#num!|#null!|"
+    "00000000|0000-00-00|00.00.0000|0000-00-00 00:00:00"
+)
+BLANKS = frozenset(_BLANKS.split("|"))
 """The same among numbers and dates, in lower case."""
 TRUTH = dict.fromkeys(("true", "t", "yes", "y", "x", "1", "1.0", "ja", "wahr", "vrai"), True)
 TRUTH |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "nein", "falsch", "faux"), False)
@@ -48,12 +49,15 @@ def as_text(value: object) -> str | None:
     return str(value)
 
 
-def read_number(text: str, decimal_comma: bool) -> float | None:
+def read_number(text: str, decimal_comma: bool, or_else: bool = False) -> float | None:
+    """With `or_else`, the other decimal mark is tried too."""
     text = unicodedata.normalize("NFKC", text).lower().strip("$€£¥ ").removeprefix("+")
     if negative := _SIGN.fullmatch(text):
         text = negative[negative.lastindex or 0].strip("$€£¥ ")
     if not _UNSIGNED[decimal_comma].fullmatch(text):
-        return None
+        decimal_comma = not decimal_comma
+        if not (or_else and _UNSIGNED[decimal_comma].fullmatch(text)):
+            return None
     digits = re.sub(r"[ '\u2019.]" if decimal_comma else r"[ '\u2019,]", "", text)
     number = float(digits.replace(",", "."))
     return (-number if negative else number) if math.isfinite(number) else None

@@ -1,6 +1,7 @@
 """Writes logs that read back as they were."""
 
 import gzip
+import re
 from collections.abc import Iterable
 from io import BufferedIOBase
 from pathlib import Path
@@ -11,6 +12,11 @@ import polars as pl
 from floorcast.eventlog.errors import FloorcastError
 from floorcast.eventlog.log_format import ROLES
 from floorcast.eventlog.messages import Event, Message
+from floorcast.eventlog.reading.formats.delimited import FORMULA
+from floorcast.eventlog.reading.table import unused
+from floorcast.eventlog.reading.values import as_text
+
+_FORMULA = re.compile(FORMULA)
 
 
 def write_log(messages: Iterable[Message], path: str | Path) -> None:
@@ -41,16 +47,18 @@ def _table(messages: Iterable[Message]) -> pl.DataFrame:
         if not isinstance(message, Event):
             raise FloorcastError("CSV cannot hold order and void messages: write a .jsonl file")
         row = msgspec.to_builtins(message)
-        rows.append(row.pop("attributes", {}) | row)
+        attributes = row.pop("attributes", {}).items()
+        rows.append(row | {unused(n, ROLES) if n in ROLES else n: value for n, value in attributes})
     used = dict.fromkeys(name for row in rows for name in row)
     names = [role for role in ROLES if role in used or role in ROLES[:3]]
     names += [name for name in used if name not in ROLES]
-    cells = {name: [_cell(row.get(name)) for row in rows] for name in names}
-    table = pl.DataFrame(cells, schema=dict.fromkeys(names, pl.String))
+    cells = {_cell(name) or name: [_cell(row.get(name)) for row in rows] for name in names}
+    table = pl.DataFrame(cells, schema=dict.fromkeys(cells, pl.String))
     return table.with_columns(pl.col("^final$").fill_null("false"))
 
 
 def _cell(value: object) -> str | None:
-    if value is None:
-        return None
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    """A spreadsheet would run some texts as formulas. Reading takes the apostrophe off again."""
+    if isinstance(value, str) and _FORMULA.match(value):
+        return "'" + value
+    return as_text(value)

@@ -7,12 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from floorcast.eventlog.decoder import Decoder
 from floorcast.eventlog.errors import FloorcastError, MessageError
 from floorcast.eventlog.log_format import ROLES, AttributeType, LogFormat
 from floorcast.eventlog.messages import Event, Order, Void
-from floorcast.eventlog.reading.records import ATTRIBUTES, as_json, flat_record, parsed
+from floorcast.eventlog.reading.records import ATTRIBUTES, as_json, parsed
 from floorcast.eventlog.reading.table import Columns, Table
+from floorcast.eventlog.reading.translator import Translator
 from floorcast.eventlog.reading.values import as_text
 
 _TYPES: dict[frozenset[type], AttributeType] = {
@@ -33,7 +33,7 @@ def read_json(text: str, log_format: LogFormat) -> Table:
 
 def read_records(items: Iterable[tuple[int, Any]], log_format: LogFormat, unit: str) -> Table:
     """Each item is a message, or its JSON, with its number."""
-    decoder = Decoder(log_format)
+    translator = Translator(log_format)
     columns = Columns()
     seen: dict[str, set[type]] = defaultdict(set)
     others: list[tuple[int, Order | Void]] = []
@@ -41,9 +41,9 @@ def read_records(items: Iterable[tuple[int, Any]], log_format: LogFormat, unit: 
     for number, item in items:
         try:
             message = parsed(item if isinstance(item, str) else as_json(item))
-            record = flat_record(message, decoder.paths)
-            if decoder.kind_of(record) is not Event:
-                other = decoder.decode(message)
+            record = translator.record(message)
+            if translator.kind_of(record) is not Event:
+                other = translator.translate(message)
                 assert not isinstance(other, Event)
                 others.append((number, other))
                 continue

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from floorcast.eventlog.reading.columns.times import is_date
 from floorcast.eventlog.reading.names import roles_named
 from floorcast.eventlog.reading.table import Table, named, tidied
-from floorcast.eventlog.reading.time_columns import is_date
 
 HEADER_ROWS = 100
 """How far down the header may be."""

@@ -6,7 +6,7 @@ import fastexcel
 import polars as pl
 
 from floorcast.eventlog.errors import FloorcastError
-from floorcast.eventlog.reading.grid import HEADER_ROWS, find_header, table_in
+from floorcast.eventlog.reading.formats.grid import HEADER_ROWS, find_header, table_in
 from floorcast.eventlog.reading.table import Table, check_size
 from floorcast.eventlog.reading.values import shown
 

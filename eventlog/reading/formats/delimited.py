@@ -3,47 +3,48 @@
 import csv
 import io
 from collections import Counter
-from itertools import islice
 
 import polars as pl
 
 from floorcast.eventlog.errors import FloorcastError
-from floorcast.eventlog.reading.grid import HEADER_ROWS, find_header, table_in
+from floorcast.eventlog.reading.formats.grid import HEADER_ROWS, find_header, table_in
 from floorcast.eventlog.reading.table import Columns, Table, check_size
 
+FORMULA = r"'*[-+=@]"
 _SEPARATORS = ",;\t|"
 
 
 def read_delimited(text: str, skip_bad_rows: bool) -> Table:
     sample = text[: 2**18].split("\n")[:HEADER_ROWS]
-    separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate))
+    fits = {separator: _fit(sample, separator) for separator in _SEPARATORS}
+    separator = max(fits, key=fits.__getitem__)
     grid, lines = _split_quickly(text, separator) or _split(text, separator)
+    if "'" in text:  # what keeps a spreadsheet from running a text as a formula
+        grid = grid.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
     table = table_in(grid, lines, "line")
     table.separator = separator
-    # Text past the header's end means that a stray separator has shifted the row's cells.
-    columns = table.cells.columns
-    while len(columns) > len(table.unnamed) > 0 and columns[-1] == table.unnamed[-1]:
-        filled = table.cells[columns[-1]].is_not_null()
-        if filled.all() and len(filled):
-            break
-        reason = f"the row has more cells than the header; a {separator!r} in a text needs quotes"
-        table.keep(~table.check(filled, columns.pop(), reason, skip_bad_rows))
-        table.unnamed.pop()
-    table.cells = table.cells[:, : len(columns)]
+    # A cell past the header's end shows that its row has been shifted.
+    for name in table.cells.columns[fits[separator][2] :]:
+        if name in table.unnamed:
+            reason = f"the row has too many cells; a text with {separator!r} in it needs quotes"
+            table.keep(~table.check(table.cells[name].is_not_null(), name, reason, skip_bad_rows))
+    empty = [name for name in table.unnamed if not table.cells[name].count()]
+    table.cells = table.cells.drop(empty)
     return table
 
 
 def _fit(sample: list[str], separator: str) -> tuple[int, int, int]:
-    """Best is a header of usual names, and then many rows of one width."""
+    """Best is a header of usual names, and then many rows of one width, and the header's width."""
     try:
-        rows = list(islice(csv.reader(sample, delimiter=separator), HEADER_ROWS))
+        rows = list(csv.reader(sample, delimiter=separator, skipinitialspace=True))
     except csv.Error:
         rows = []
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
-        return 0, 0, 0
+        return 0, 0, 1
     width, count = widths.most_common(1)[0]
-    return find_header(rows)[1], count, width
+    header, roles = find_header(rows)
+    return roles, count, len(rows[header]) if roles else width
 
 
 def _split_quickly(text: str, separator: str) -> tuple[pl.DataFrame, pl.Series] | None:

@@ -14,22 +14,23 @@ import chardet
 
 from floorcast.eventlog.errors import FloorcastError
 from floorcast.eventlog.log_format import LogFormat
-from floorcast.eventlog.reading.delimited import read_delimited
-from floorcast.eventlog.reading.frames import read_parquet
-from floorcast.eventlog.reading.json_lines import read_json
+from floorcast.eventlog.reading.formats.delimited import read_delimited
+from floorcast.eventlog.reading.formats.frames import read_parquet
+from floorcast.eventlog.reading.formats.json_lines import read_json
+from floorcast.eventlog.reading.formats.workbook import check_sheet, read_workbook
+from floorcast.eventlog.reading.formats.xes import read_xes
 from floorcast.eventlog.reading.table import Table
 from floorcast.eventlog.reading.values import shown
-from floorcast.eventlog.reading.workbook import check_sheet, read_workbook
-from floorcast.eventlog.reading.xes import read_xes
 
 MAX_BYTES = 4 * 2**30
 # Real logs pack 5 to 60 times. A small archive may pass the ratio, since it does no harm.
 MAX_PACKING = 200
 ALWAYS_UNPACKED_BYTES = 128 * 2**20
 
+_PACKERS = {rb"\x1f\x8b": gzip, rb"\xfd7zXZ": lzma, rb"BZh\d1AY": bz2}
 _XML = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<\0?[?!lh]")
 _JSON = re.compile(r"\s*(?:\[\s*)?\{\s*[\"}]|\s*\[\s*\]\s*$")
-_DAMAGED = (BadZipFile, gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError, RuntimeError)
+_DAMAGED = (BadZipFile, OSError, EOFError, zlib.error, lzma.LZMAError, RuntimeError)
 
 
 def read_file(path: Path, log_format: LogFormat) -> Table:
@@ -40,7 +41,7 @@ def read_file(path: Path, log_format: LogFormat) -> Table:
     content = path.read_bytes()
     try:
         content = _unpacked(content)
-    except (*_DAMAGED, OSError) as error:
+    except _DAMAGED as error:
         raise FloorcastError(f"the archive is damaged, cut short or locked: {error}") from None
     if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         return read_workbook(content, log_format.sheet)
@@ -75,13 +76,10 @@ def _text(content: bytes, encoding: str | None) -> str:
 def _unpacked(content: bytes) -> bytes:
     """The one file in an archive. A workbook stays packed, once it is known to be harmless."""
     limit = min(MAX_BYTES, max(ALWAYS_UNPACKED_BYTES, MAX_PACKING * len(content)))
-    packed = io.BytesIO(content)
-    if content.startswith(b"\x1f\x8b"):
-        content = _read(gzip.GzipFile(fileobj=packed), limit)
-    elif content.startswith(b"\xfd7zXZ"):
-        content = _read(lzma.LZMAFile(packed), limit)
-    elif re.match(rb"BZh\d1AY", content):
-        content = _read(bz2.BZ2File(packed), limit)
+    for start, library in _PACKERS.items():
+        if re.match(start, content):
+            with library.open(io.BytesIO(content)) as stream:
+                content = _read(stream, limit)
     # Twice, for a workbook that was zipped.
     for _ in range(2):
         if not content.startswith(b"PK\3\4"):
@@ -101,10 +99,11 @@ def _unpacked(content: bytes) -> bytes:
     raise FloorcastError("the archive holds another archive; unpack the log")
 
 
-def _read(stream: IO[bytes] | io.BufferedIOBase, limit: int) -> bytes:
+def _read(stream: IO[bytes], limit: int) -> bytes:
     whole = io.BytesIO()
     while block := stream.read(2**22):
-        if whole.write(block) and whole.tell() > limit:
+        whole.write(block)
+        if whole.tell() > limit:
             raise _too_large(limit)
     return whole.getvalue()
 

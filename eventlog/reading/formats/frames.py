@@ -8,10 +8,10 @@ import polars as pl
 
 from floorcast.eventlog.errors import FloorcastError
 from floorcast.eventlog.log_format import LogFormat
-from floorcast.eventlog.reading.json_lines import read_records
+from floorcast.eventlog.reading.formats.json_lines import read_records
+from floorcast.eventlog.reading.formats.xes import CASE
 from floorcast.eventlog.reading.table import Columns, Table, check_size, named, tidied
 from floorcast.eventlog.reading.values import as_text, shown
-from floorcast.eventlog.reading.xes import CASE
 
 
 def read_object(source: Any, log_format: LogFormat) -> Table:

@@ -5,12 +5,16 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from floorcast.eventlog.log_format import LogFormat, Role
+from floorcast.eventlog.log_format import REQUIRED_ROLES, TIME_ROLES, LogFormat, Role
 from floorcast.eventlog.messages import MAX_NAME_LENGTH
-from floorcast.eventlog.reading.dates import YEARS
+from floorcast.eventlog.reading.columns.times import (
+    in_case_order,
+    is_real,
+    read_times,
+    without_blanks,
+)
 from floorcast.eventlog.reading.names import shares_its_day
 from floorcast.eventlog.reading.table import Table
-from floorcast.eventlog.reading.time_columns import in_case_order, read_times, without_blanks
 from floorcast.eventlog.reading.values import NULLS, TRUTH, shown
 
 _YEAR = timedelta(days=365)
@@ -22,7 +26,7 @@ def drop_margins(table: Table, columns: dict[Role, str]) -> None:
         table.cells[columns[r]] for r in ("case_id", "activity", "timestamp")
     )
     dated = times.str.contains(r"\d").fill_null(False)
-    if table.unit == "item" or table.from_messages or dated.all() or not dated.any():
+    if table.from_messages or dated.all() or not dated.any():
         return
     outside = ~(dated.cum_max() & dated.cum_max(reverse=True))
     strange = [
@@ -39,59 +43,73 @@ def drop_margins(table: Table, columns: dict[Role, str]) -> None:
 
 def read_fields(table: Table, log_format: LogFormat) -> pl.DataFrame:
     """A column for each role. Rows that may be skipped leave the table too."""
-    columns = log_format.columns
-    bad = pl.repeat(False, table.cells.height, eager=True)
-
-    def check(rows: pl.Series, role: Role, reason: str) -> None:
-        nonlocal bad
-        rows = rows.fill_null(False) & ~bad
-        bad = bad | table.check(rows, columns[role], reason, log_format.skip_bad_rows)
-
-    def times(role: Role) -> pl.DataFrame:
-        cells = without_blanks(table.cells[columns[role]])
-        read = read_times(cells, log_format.day_first, ZoneInfo(log_format.timezone))
-        if read["ambiguous"].any():
-            reason = "no date in the log shows whether the day or the month comes first"
-            table.refuse(
-                read["ambiguous"], columns[role], f"{reason}. Add --day-first or --month-first"
-            )
-        if role == "timestamp":
-            check(cells.is_null(), role, "the timestamp is empty")
-        check(cells.is_not_null() & read["first"].is_null(), role, f"the {role} is not a date")
-        return read
-
-    fields: dict[str, pl.Series] = {}
-    for role in ("case_id", "activity", "event_id", "resource"):
+    columns, rows = log_format.columns, _Rows(table, log_format)
+    fields = {role: rows.names(role) for role in columns if role not in (*TIME_ROLES, "final")}
+    ends = rows.times("timestamp")
+    for role in TIME_ROLES[1:]:
         if role in columns:
-            names = table.cells[columns[role]]
-            if role in ("case_id", "activity"):
-                check(names.is_null(), role, f"the {role} is empty")
-            elif not table.from_messages:
-                names = names.replace(NULLS, None)
-            reason = f"the {role} is over the limit of {MAX_NAME_LENGTH} characters"
-            check(names.str.len_chars() > MAX_NAME_LENGTH, role, reason)
-            fields[role] = names
-    ends = times("timestamp")
-    for role in ("start_timestamp", "due"):
-        if role in columns:
-            fields[role] = _without_stand_ins(table, columns[role], times(role)["first"])
+            fields[role] = _without_stand_ins(table, columns[role], rows.times(role)["first"])
     starts = fields.get("start_timestamp")
     at = in_case_order(ends, fields["case_id"], starts)
     if starts is not None and shares_its_day(columns):
         at = at.zip_with((at >= starts).fill_null(True), at + timedelta(days=1))
-    check(_impossible(at), "timestamp", "the timestamp is impossible for this log")
+    rows.check(_impossible(at), "timestamp", "the timestamp is impossible for this log")
     fields["timestamp"] = at
     if "final" in columns:
-        words = without_blanks(table.cells[columns["final"]]).str.to_lowercase()
-        final = words.replace_strict(TRUTH, default=None, return_dtype=pl.Boolean)
-        check(words.is_not_null() & final.is_null(), "final", "final must be true or false")
-        fields["final"] = final.fill_null(False)
-    table.keep(~bad)
-    return pl.DataFrame({role: fields[role] for role in columns}).filter(~bad)
+        fields["final"] = rows.finals()
+    table.keep(~rows.bad)
+    return pl.DataFrame({role: fields[role] for role in columns}).filter(~rows.bad)
+
+
+class _Rows:
+    """Reads a role's column, and refuses bad rows or, if they may be skipped, marks them."""
+
+    def __init__(self, table: Table, log_format: LogFormat) -> None:
+        self._table, self._format = table, log_format
+        self.bad = pl.repeat(False, table.cells.height, eager=True)
+
+    def check(self, rows: pl.Series, role: Role, reason: str) -> None:
+        rows, column = rows.fill_null(False) & ~self.bad, self._format.columns[role]
+        self.bad |= self._table.check(rows, column, reason, self._format.skip_bad_rows)
+
+    def names(self, role: Role) -> pl.Series:
+        names = self._cells(role)
+        if role in REQUIRED_ROLES:
+            self.check(names.is_null(), role, f"the {role} is empty")
+        elif not self._table.from_messages:
+            names = names.replace(NULLS, None)
+        reason = f"the {role} is over the limit of {MAX_NAME_LENGTH} characters"
+        self.check(names.str.len_chars() > MAX_NAME_LENGTH, role, reason)
+        if role == "case_id":
+            reason = "a spreadsheet has rounded this id, so that cases would merge"
+            self.check(names.str.contains(r"^\d[.,]\d{1,5}E\+\d\d$"), role, reason)
+        return names
+
+    def times(self, role: Role) -> pl.DataFrame:
+        cells = without_blanks(self._cells(role))
+        read = read_times(cells, self._format.day_first, ZoneInfo(self._format.timezone))
+        if read["ambiguous"].any():
+            reason = "no date in the log shows whether the day or the month comes first"
+            self._table.refuse(
+                read["ambiguous"], cells.name, f"{reason}. Add --day-first or --month-first"
+            )
+        if role == "timestamp":
+            self.check(cells.is_null(), role, "the timestamp is empty")
+        self.check(cells.is_not_null() & read["first"].is_null(), role, f"the {role} is not a date")
+        return read
+
+    def finals(self) -> pl.Series:
+        words = without_blanks(self._cells("final")).str.to_lowercase()
+        finals = words.replace_strict(TRUTH, default=None)
+        self.check(words.is_not_null() & finals.is_null(), "final", "final must be true or false")
+        return finals.fill_null(False)
+
+    def _cells(self, role: Role) -> pl.Series:
+        return self._table.cells[self._format.columns[role]]
 
 
 def _without_stand_ins(table: Table, column: str, times: pl.Series) -> pl.Series:
-    real = times.dt.year().is_between(YEARS[0], YEARS[-1]).fill_null(True)
+    real = is_real(times).fill_null(True)
     if not real.all():
         table.notes.append(f"Read {table.place(~real, column)} as no date.")
     return pl.select(pl.when(real).then(times)).to_series()
@@ -99,7 +117,7 @@ def _without_stand_ins(table: Table, column: str, times: pl.Series) -> pl.Series
 
 def _impossible(times: pl.Series) -> pl.Series:
     """A typo or a stand-in: decades before the rest of the log, or years after it and today."""
-    known = times.dt.year().is_between(YEARS[0], YEARS[-1])
+    known = is_real(times)
     middle = times.filter(known).median()
     if not isinstance(middle, datetime):
         return ~known

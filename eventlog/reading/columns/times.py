@@ -6,11 +6,16 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from floorcast.eventlog.reading.dates import DAY_AND_MONTH, AmbiguousDate, instants, read_date
+from floorcast.eventlog.reading.dates import (
+    DAY_AND_MONTH,
+    YEARS,
+    AmbiguousDate,
+    instants,
+    read_date,
+)
 from floorcast.eventlog.reading.table import Table
 from floorcast.eventlog.reading.values import BLANKS
 
-UTC_TIME = pl.Datetime("us", "UTC")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _PAST_THE_HOUR = (
@@ -30,7 +35,7 @@ def is_date(text: str, numbers_too: bool = False) -> bool:
 
 
 def without_blanks(column: pl.Series) -> pl.Series:
-    return column.set(column.str.to_lowercase().is_in(BLANKS).fill_null(False), None)  # type: ignore[arg-type]
+    return column.set(column.str.to_lowercase().is_in(BLANKS).fill_null(False), None)
 
 
 def sample(column: pl.Series) -> list[str]:
@@ -43,6 +48,10 @@ def sample(column: pl.Series) -> list[str]:
 def holds_dates(column: pl.Series, numbers_too: bool = False) -> bool:
     values = sample(column)
     return sum(is_date(value, numbers_too) for value in values) > len(values) / 2
+
+
+def is_real(times: pl.Series) -> pl.Series:
+    return times.dt.year().is_between(YEARS[0], YEARS[-1])
 
 
 def read_times(column: pl.Series, day_first: bool | None, zone: ZoneInfo) -> pl.DataFrame:
@@ -65,7 +74,8 @@ def read_times(column: pl.Series, day_first: bool | None, zone: ZoneInfo) -> pl.
     )
     past = pl.when("skipped").then(0).otherwise("past")
     return parts.join(hours, on="text", how="left", maintain_order="left").select(
-        (pl.col("first", "last") + past).cast(UTC_TIME), pl.col("ambiguous").fill_null(False)
+        (pl.col("first", "last") + past).cast(pl.Datetime("us", "UTC")),
+        pl.col("ambiguous").fill_null(False),
     )
 
 

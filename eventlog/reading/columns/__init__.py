@@ -1,0 +1,1 @@
+"""From a Table of text to the fields and attributes of events."""

@@ -1,0 +1,67 @@
+"""Tells the case, activity and timestamp by their content, where their names say nothing."""
+
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from floorcast.eventlog.log_format import Role
+from floorcast.eventlog.reading.columns.times import holds_dates, read_times
+
+_MAX_CANDIDATES = 30
+
+
+def by_content(cells: pl.DataFrame, free: list[str], found: dict[Role, str]) -> dict[Role, str]:
+    """`found`, with what is missing filled in if only one reading is possible."""
+    found = dict(found)
+    if "timestamp" not in found:
+        dated = [name for name in free if holds_dates(cells[name])]
+        if "case_id" in found and (len(dated) > 1 or "start_timestamp" in found):
+            dated = [name for name in dated if varies(cells[name], cells[found["case_id"]])]
+        if len(dated) == 1:
+            found["timestamp"] = dated[0]
+        elif not dated and "start_timestamp" in found:
+            found["timestamp"] = found.pop("start_timestamp")
+    if "timestamp" in found and not {"case_id", "activity"} <= found.keys():
+        readings = _readings(cells, free, found)
+        if len(readings) == 1:
+            found["case_id"], found["activity"] = readings[0]
+    return found
+
+
+def varies(column: pl.Series, cases: pl.Series) -> bool:
+    """Whether some case has more than one value."""
+    pairs = pl.DataFrame({"case": cases, "value": column}).drop_nulls()
+    return pairs.n_unique() > pairs["case"].n_unique()
+
+
+def _readings(
+    cells: pl.DataFrame, free: list[str], found: dict[Role, str]
+) -> list[tuple[str, str]]:
+    """Each pair of columns that could be the case and the activity."""
+    kinds = {column.name: column.n_unique() for column in cells}
+    repeating = [
+        name
+        for name in free
+        if cells[name].null_count() < 0.05 * cells.height
+        and 2 <= kinds[name] <= cells.height / 2
+        and not holds_dates(cells[name])
+    ][:_MAX_CANDIDATES]
+    times = read_times(cells[found["timestamp"]], None, ZoneInfo("UTC"))["first"].dt.epoch()
+    readings = []
+    for case in [found["case_id"]] if "case_id" in found else repeating:
+        is_case = "case_id" in found or _comes_and_goes(cells[case], times)
+        for activity in [found["activity"]] if "activity" in found else repeating:
+            steps = pl.DataFrame({"case": cells[case], "step": cells[activity]}).n_unique()
+            # With neither named, the two could be swapped: a log has more cases than activities.
+            in_order = kinds[case] > kinds[activity] or found.keys() & {"case_id", "activity"}
+            if in_order and steps >= 1.5 * kinds[case] and (is_case or steps >= 0.9 * cells.height):
+                readings.append((case, activity))
+    return readings
+
+
+def _comes_and_goes(column: pl.Series, times: pl.Series) -> bool:
+    """A case does, while a shift, a part or a machine stays all through the log."""
+    rows = pl.DataFrame({"value": column, "at": times})
+    span = pl.col("at").max() - pl.col("at").min()
+    usual = rows.group_by("value").agg(span).select(pl.col("at").median()).item()
+    return bool(usual is not None and usual < rows.select(span).item() / 2)
