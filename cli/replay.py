@@ -55,10 +55,8 @@ def replay(
             rejected += len(step.rejections)
             repeated += step.repeats
             taken = predicted + rejected + repeated
-    print(
-        f"{predicted:,} predictions, {alerted:,} alerts, {repeated:,} repeats, {rejected:,} rejected",
-        file=sys.stderr,
-    )
+    summary = f"{predicted:,} predictions and {alerted:,} alerts"
+    print(f"{summary}; {repeated:,} repeats ignored, {rejected:,} rejected", file=sys.stderr)
     for field, count in engine.tally.unseen.items():
         if count:
             print(f"{count:,} events had a rare or new {field}", file=sys.stderr)

@@ -113,6 +113,10 @@ class Featurizer:
         missing = np.isnan(after[:, ATTRIBUTES : ATTRIBUTES + len(self.attributes)])
         return Features(np.fmax(codes, BLANK).astype(np.int64), numbers, missing)
 
+    def resource_numbers(self, codes: Indices) -> Indices:
+        """Each event's place among the resources, counted from 1, or 0 if it has none there."""
+        return np.maximum(codes[:, 2] - (self._weekdays + 6), 0)
+
     def unseen(self, readings: Floats) -> NDArray[np.bool_]:
         """[events, `coded`]: the values that training did not learn."""
         blank: NDArray[np.bool_] = readings[:, 3 : 3 + len(self.coded)] == BLANK

@@ -33,7 +33,11 @@ class Model(nn.Module):
         self.featurizer = Featurizer(card.vocabulary, card.log_format.timezone, card.calendar)
         activities = len(card.vocabulary.activities)
         self.network = Network(
-            card.config, self.featurizer.code_count, self.featurizer.number_count, activities
+            card.config,
+            self.featurizer.code_count,
+            self.featurizer.number_count,
+            activities,
+            len(card.vocabulary.resources),
         )
         self.shortlist = Shortlist(routes or [()], card.config.width, activities)
 

@@ -12,13 +12,16 @@ from floorcast.models.layers import Encoding, Experts, TimeHead
 
 class Answers(NamedTuple):
     next_logits: Tensor  # [events, activities]
+    resource_logits: Tensor  # [events, 1 + resources], the first for none or an unknown one
     end_logit: Tensor  # [events]
     next_seconds: Tensor  # [events, levels]
     remaining_seconds: Tensor  # [events, levels]
 
 
 class Network(nn.Module):
-    def __init__(self, config: ModelConfig, codes: int, numbers: int, activities: int) -> None:
+    def __init__(
+        self, config: ModelConfig, codes: int, numbers: int, activities: int, resources: int
+    ) -> None:
         super().__init__()
         width = config.width
         self.encoding = Encoding(codes, numbers, width)
@@ -26,6 +29,7 @@ class Network(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
         self.experts = Experts(2 * width, width, config.experts, tasks=3)
         self.step_head = nn.Linear(width, activities + 1)
+        self.resource_head = nn.Linear(width, 1 + resources)
         self.next_time_head = TimeHead(width)
         self.remaining_head = TimeHead(width)
 
@@ -46,6 +50,7 @@ class Network(nn.Module):
         logits = self.step_head(step)
         return Answers(
             logits[:, :-1],
+            self.resource_head(step),
             logits[:, -1],
             self.next_time_head(next_time),
             self.remaining_head(remaining),

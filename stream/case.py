@@ -117,8 +117,8 @@ class Case(Struct, omit_defaults=True, gc=False):
             self._check_size(len(case.steps), orders, voided)
             case.orders, case.voided = orders, voided
             case.id_hashes += b"".join(_hash(event.event_id or "") for event in voided)
-            dated: list[Event | Order] = [m for m in (*orders, *events) if m.due]
-            case.due = sorted(dated, key=_time)[-1].due if dated else None
+            told: list[Event | Order] = [*orders, *events]
+            case.due = next((m.due for m in reversed(sorted(told, key=_time)) if m.due), None)
         return case
 
     @staticmethod

@@ -38,6 +38,7 @@ class Rows(NamedTuple):
     codes: Tensor
     numbers: Tensor
     next_activity: Tensor
+    next_resource: Tensor
     ends: Tensor
     next_seconds: Tensor
     remaining_seconds: Tensor
@@ -88,6 +89,7 @@ class Examples:
             codes,
             features.numbers[places],
             self.next_activity,
+            np.where(is_last, UNKNOWN, np.roll(featurizer.resource_numbers(codes), -1)),
             (is_last & self.finished).astype(float),
             np.where(is_last, after_last, np.roll(time, -1) - time),
             np.where(is_last | ~self.finished, after_last, time[self.last] - time),
@@ -112,7 +114,7 @@ class Examples:
     def sample(self, cases: Indices, events: int) -> Indices:
         """Cases spread evenly over these, with about so many events in all."""
         count = int(len(cases) * min(1, events / self.lengths[cases].sum()))
-        return cases[np.linspace(0, len(cases) - 1, max(count, 1)).astype(int)]
+        return cases.take(np.linspace(0, len(cases) - 1, max(count, 1), dtype=np.int64))
 
     def suffix(self, row: int) -> str:
         """The activities after this row, a character each, as edit distances want them."""

@@ -57,7 +57,8 @@ def fit(
         nn.utils.clip_grad_norm_(weights, 1, foreach=True)
         optimizer.step()
         with torch.no_grad():
-            torch._foreach_lerp_(averaged, weights, 4 / (step + 3))
+            for mean, weight in zip(averaged, weights, strict=True):
+                mean.lerp_(weight, 4 / (step + 3))
         if step % steps == 0:
             yield average
 

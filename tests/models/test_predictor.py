@@ -1,0 +1,111 @@
+from collections import defaultdict
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from floorcast.models import load_model
+from floorcast.models.waves import Waves
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+def whole_trace(model, trace):
+    """One forward pass over one case, with no slots and no state carried over."""
+    featurizer, sizes = model.featurizer, np.ones(len(trace), dtype=np.int64)
+    features = featurizer.encode(featurizer.read(trace), sizes, featurizer.no_memory[None].copy())
+    tensors = map(torch.as_tensor, (features.codes, features.numbers, sizes))
+    answers = model.network.answer(model.network.advance(*tensors)[0])
+    best = answers.next_logits.softmax(1).max(1).values
+    return torch.column_stack([best, answers.next_seconds, answers.remaining_seconds]).numpy()
+
+
+def streamed(model, events, cuts=()):
+    predictor, tables = model.predictor(), []
+    slots = defaultdict(predictor.open)
+    for start, stop in zip([0, *cuts], [*cuts, len(events)], strict=True):
+        batch = events[start:stop]
+        got = predictor.predict([slots[e.case_id] for e in batch], batch, list(range(len(batch))))
+        tables.append(
+            np.column_stack([got.next_probabilities[:, 0], got.next_seconds, got.remaining_seconds])
+        )
+    return np.concatenate(tables)
+
+
+@settings(max_examples=25)
+@given(cuts=st.sets(st.integers(1, 199), max_size=40))
+def test_any_split_into_batches_equals_the_whole_trace_pass(model, shop_events, cuts):
+    events = shop_events[:200]
+    got = streamed(model, events, sorted(cuts))
+    for case_id in {event.case_id for event in events}:
+        rows = [row for row, event in enumerate(events) if event.case_id == case_id]
+        want = whole_trace(model, [events[row] for row in rows])
+        np.testing.assert_allclose(got[rows], want, rtol=1e-9)
+
+
+@given(st.lists(st.integers(0, 8), min_size=1, max_size=60))
+def test_wave_t_holds_the_t_th_event_of_each_case(case_of_row):
+    cases = np.array(case_of_row)
+    waves = Waves.of(cases)
+    for t, rows in enumerate(np.split(waves.rows, np.cumsum(waves.sizes)[:-1])):
+        assert rows.tolist() == [np.flatnonzero(cases == c)[t] for c in waves.cases[: len(rows)]]
+    assert waves.rows[waves.places()].tolist() == list(range(len(cases)))
+
+
+def test_a_reused_slot_forgets_its_last_case(model, shop_events):
+    predictor = model.predictor()
+    first = predictor.predict([slot := predictor.open()], shop_events[:1], [0])
+    predictor.close(slot)
+    predictor.predict([predictor.open()], shop_events[1:2], [0])
+    assert predictor.open() == slot
+    again = predictor.predict([slot], shop_events[:1], [0])
+    np.testing.assert_array_equal(first.remaining_seconds, again.remaining_seconds)
+
+
+def test_an_attribute_sent_once_holds_for_the_case(model, shop_events):
+    trace = [event for event in shop_events if event.case_id == shop_events[0].case_id]
+    steady = set(model.card.vocabulary.steady)
+    assert {"part", "quantity"} <= steady
+
+    def without_steady(event):
+        rest = {name: value for name, value in event.attributes.items() if name not in steady}
+        return replace(event, attributes=rest)
+
+    once = [trace[0], *map(without_steady, trace[1:])]
+    np.testing.assert_allclose(streamed(model, once), streamed(model, trace))
+    assert not np.allclose(
+        streamed(model, list(map(without_steady, trace))), streamed(model, trace)
+    )
+
+
+def test_a_number_sent_as_text_is_that_number(model, shop_events):
+    event = shop_events[0]
+    as_text = event.attributes | {"quantity": str(event.attributes["quantity"])}
+    sent = replace(event, attributes=as_text)
+    np.testing.assert_array_equal(streamed(model, [sent]), streamed(model, [event]))
+
+
+@given(st.none() | st.booleans() | st.floats() | st.integers(-(2**63), 2**63 - 1) | st.text())
+def test_any_value_gives_ordered_times_and_leaves_other_cases_alone(model, shop_events, value):
+    odd = replace(
+        shop_events[0],
+        case_id="odd",
+        attributes=dict.fromkeys(model.featurizer.attributes, value),
+    )
+    table = streamed(model, [odd, odd, shop_events[1]])
+    assert np.isfinite(table).all()
+    assert (np.diff(table[:, -9:]) >= 0).all()
+    np.testing.assert_allclose(table[2:], streamed(model, shop_events[1:2]), rtol=1e-9)
+
+
+@needs_cuda
+def test_cuda_holds_the_state_and_agrees_with_the_cpu(model, model_store, shop_events):
+    on_gpu = load_model(model_store, "cuda")
+    predictor = on_gpu.predictor()
+    predictor.predict([predictor.open()], shop_events[:1], [0])
+    assert predictor._states.is_cuda
+    got, want = (streamed(each, shop_events, [1, 50, 700]) for each in (on_gpu, model))
+    np.testing.assert_allclose(got, want, rtol=1e-7)

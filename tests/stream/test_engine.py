@@ -1,0 +1,263 @@
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from floorcast.eventlog import Calendar, Event, FloorcastError, Order, Void
+from floorcast.stream import Case, Engine, EngineSettings, replay
+
+NOW = datetime(2026, 6, 1, tzinfo=UTC)
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+
+
+@pytest.fixture(scope="module")
+def trace(shop_events):
+    """A whole order of at least six steps."""
+    ids = [event.case_id for event in shop_events]
+    case_id = next(each for each in ids if ids.count(each) >= 6)
+    return [event for event in shop_events if event.case_id == case_id]
+
+
+def engine_with(model, **options):
+    return Engine(model, EngineSettings(**options))
+
+
+def forecast(prediction):
+    """All but the id, which counts the messages that it took to get here."""
+    return replace(prediction, id="")
+
+
+def forecast_after(model, messages):
+    return forecast(Engine(model).step(messages, NOW).predictions[-1])
+
+
+def test_a_prediction_has_the_contract_s_fields(model, trace):
+    [prediction] = Engine(model).step([msgspec.json.encode(trace[0])], NOW).predictions
+    message = msgspec.json.decode(msgspec.json.encode(prediction))
+    assert set(message) >= {
+        *("id", "case_id", "position", "timestamp", "model", "next_activities", "end_probability"),
+        *("next_event_seconds", "remaining_seconds", "late_probability", "suffix", "compliant"),
+    }
+    assert (message["position"], message["model"], message["compliant"]) == (1, "1", None)
+    chances = [each["probability"] for each in message["next_activities"]]
+    assert chances == sorted(chances, reverse=True)
+    assert 0.5 < sum(chances) <= 1
+    remaining = message["remaining_seconds"]
+    assert 0 < remaining["p10"] < remaining["p50"] < remaining["p90"]
+    assert message["suffix"][-1]["activity"] == trace[-1].activity
+
+
+@settings(max_examples=15)
+@given(batch=st.integers(1, 300), restart=st.integers(0, 300))
+def test_neither_batches_nor_a_restart_change_an_answer(model, shop_events, batch, restart):
+    events = shop_events[:300]
+    want = Engine(model).step(events, NOW)
+    steps = list(replay(Engine(model), events[:restart], batch))
+    restarted = Engine(model)
+    restarted.restore({case.id: case.dump() for step in steps for case in step.changed}.values())
+    steps += replay(restarted, events[restart:], batch)
+    assert [each for step in steps for each in step.predictions] == want.predictions
+    assert [each for step in steps for each in step.alerts] == want.alerts
+
+
+@settings(max_examples=40)
+@given(data=st.data())
+def test_shuffled_repeated_and_late_events_end_as_the_ordered_ones_do(model, trace, data):
+    events = trace[:-1]
+    sent = data.draw(st.permutations(events + data.draw(st.lists(st.sampled_from(events)))))
+    engine = Engine(model)
+    steps = list(replay(engine, sent, data.draw(st.integers(1, len(sent)))))
+    predictions = [each for step in steps for each in step.predictions]
+    assert [each.position for each in predictions] == list(range(1, len(events) + 1))
+    assert sum(step.repeats for step in steps) == len(sent) - len(events)
+    assert engine.case(trace[0].case_id).events() == events
+    assert forecast(predictions[-1]) == forecast_after(model, events)
+
+
+def test_events_without_an_id_are_never_merged(model, trace):
+    step = Engine(model).step([replace(trace[0], event_id=None)] * 3, NOW)
+    assert [each.position for each in step.predictions] == [1, 2, 3]
+    assert len({each.id for each in step.predictions}) == 3
+
+
+def test_a_changed_event_under_the_same_id_is_a_correction(model, trace):
+    wrong = replace(trace[1], activity=trace[4].activity, timestamp=trace[3].timestamp)
+    assert forecast_after(model, [trace[0], wrong, trace[2], trace[1]]) == forecast_after(
+        model, trace[:3]
+    )
+
+
+def test_a_void_undoes_a_booking_and_a_resend_does_not_bring_it_back(model, trace):
+    void = Void(trace[0].case_id, trace[2].timestamp, trace[2].event_id)
+    step = Engine(model).step([*trace[:3], void, trace[2], void], NOW)
+    assert step.repeats == 2
+    assert forecast(step.predictions[-1]) == forecast_after(model, trace[:2])
+
+
+def test_a_void_of_an_unknown_event_is_rejected_and_opens_no_case(model):
+    engine = Engine(model)
+    [rejection] = engine.step([Void("nobody", NOW, "e1")], NOW).rejections
+    assert rejection.field == "event_id"
+    assert engine.case("nobody") is None
+
+
+def test_an_order_with_no_step_gets_a_forecast_from_its_attributes(model, trace):
+    def released(quantity):
+        attributes = trace[0].attributes | {"quantity": quantity}
+        return forecast_after(model, [Order("new", NOW, NOW + 90 * DAY, attributes=attributes)])
+
+    small, large = released(5), released(200)
+    assert (small.position, small.timestamp) == (0, NOW)
+    assert small.next_activities[0].activity == trace[0].activity
+    assert small.late_probability < 0.05
+    assert 0 < small.remaining_seconds.p50 < large.remaining_seconds.p50
+
+
+def test_an_order_s_attributes_stand_in_for_the_events(model, trace):
+    steady = {name: trace[0].attributes[name] for name in model.card.vocabulary.steady}
+    order = Order(trace[0].case_id, trace[0].timestamp - DAY, attributes=steady)
+    bare = [
+        replace(event, attributes={k: v for k, v in event.attributes.items() if k not in steady})
+        for event in trace[:3]
+    ]
+    assert forecast_after(model, [order, *bare]) == forecast_after(model, trace[:3])
+
+
+@pytest.mark.parametrize("way", ["final", "closed", "cancelled", "activity"])
+def test_a_case_ends_and_a_later_event_reopens_it(model, trace, way):
+    engine = engine_with(model, end_activities=["Scrapping"])
+    last = {
+        "final": replace(trace[1], final=True),
+        "activity": replace(trace[1], activity="Scrapping"),
+    }.get(way) or Order(trace[0].case_id, trace[1].timestamp, status=way)
+    ended = engine.step([trace[0], last], NOW).predictions[-1]
+    assert (ended.next_activities, ended.suffix, ended.end_probability) == ((), (), 1)
+    assert ended.remaining_seconds.p90 == ended.next_event_seconds.p90 == 0
+    assert not engine.floor.open
+
+    [reopened] = engine.step([trace[2]], NOW).predictions
+    assert reopened.position == ended.position + 1
+    assert reopened.suffix
+    assert list(engine.floor.open) == [trace[0].case_id]
+
+
+def test_a_silent_case_turns_dormant_and_wakes_with_its_history(model, trace):
+    engine = engine_with(model, dormant_days=5)
+    engine.step(trace[:2], NOW)
+    engine.step([], NOW + 4 * DAY)
+    assert engine.floor.open
+    engine.step([], NOW + 6 * DAY)
+    assert not engine.floor.open
+    [woken] = engine.step([trace[2]], NOW + 6 * DAY).predictions
+    assert forecast(woken) == forecast_after(model, trace[:3])
+
+
+def test_the_watermark_holds_the_clock_back(model, trace):
+    engine = engine_with(model, dormant_days=5)
+    ahead = Event("other", "Sawing", trace[0].timestamp + 50 * DAY)
+    engine.step([trace[0], ahead], NOW, watermark=trace[0].timestamp)
+    assert trace[0].case_id in engine.floor.open
+
+
+def test_only_resting_cases_are_dropped_and_the_oldest_first(model):
+    engine = engine_with(model, retained_cases=2)
+    events = [Event(name, "Sawing", NOW, final=name != "open") for name in ["open", *"abcd"]]
+    step = engine.step(events, NOW)
+    assert step.dropped == ["a", "b"]
+    assert [case.id for case in step.changed] == ["open", "c", "d"]
+    assert len(step.predictions) == 5
+
+
+def test_unseen_and_missing_values_are_predicted_and_counted(model):
+    engine = Engine(model)
+    event = Event("x", "Teleporting", NOW, resource="Pad 9", attributes={"part": "Warp Coil"})
+    [prediction] = engine.step([event], NOW).predictions
+    assert prediction.next_activities
+    assert prediction.late_probability is None
+    assert {field for field, n in engine.tally.unseen.items() if n} == {
+        *("activity", "resource", "part")
+    }
+    assert (engine.tally.missing["quantity"], engine.tally.missing["part"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [
+        ({"timestamp": NOW + DAY + HOUR}, "timestamp"),
+        ({"timestamp": datetime(1, 1, 1, tzinfo=UTC)}, "timestamp"),
+        ({"due": datetime.fromisoformat("9999-12-31T23:00:00-05:00")}, "due"),
+        ({"activity": ""}, "activity"),
+    ],
+)
+def test_a_bad_event_is_rejected_by_field_and_the_rest_go_on(model, trace, change, field):
+    step = Engine(model).step([trace[0], replace(trace[1], **change), trace[2]], NOW)
+    assert [(each.index, each.field) for each in step.rejections] == [(1, field)]
+    assert [each.position for each in step.predictions] == [1, 2]
+
+
+def test_a_due_date_that_means_never_is_kept(model, trace):
+    never = replace(trace[0], due=datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC))
+    step = Engine(model).step([never], NOW)
+    assert step.predictions[0].late_probability == 0
+    assert Case.load(step.changed[0].dump()).events() == [never]
+
+
+def test_past_a_limit_new_input_is_refused_and_nothing_is_lost(model, trace):
+    engine = engine_with(model, max_open_cases=1, max_case_events=2)
+    corrected = replace(trace[1], resource="Elsewhere")
+    step = engine.step([*trace[:3], Event("second", "Sawing", NOW), corrected], NOW)
+    assert [each.index for each in step.rejections] == [2, 3]
+    assert "max_case_events" in step.rejections[0].reason
+    assert "max_open_cases" in step.rejections[1].reason
+    assert engine.case(trace[0].case_id).events() == [trace[0], corrected]
+
+
+@pytest.mark.parametrize("kind", [Event, Order])
+def test_a_record_never_outgrows_a_kafka_message(model, kind):
+    named = {"activity": "Sawing"} if kind is Event else {}
+    bulky = [
+        kind(
+            case_id="x", timestamp=NOW - HOUR * (30 - n), attributes={"note": "x" * 60_000}, **named
+        )
+        for n in range(30)
+    ]
+    step = Engine(model).step(bulky, NOW)
+    assert len(step.predictions) == 9
+    assert len(step.changed[0].dump()) < 900_000
+
+
+def test_a_record_of_another_format_is_refused(model):
+    with pytest.raises(FloorcastError, match=r"format 99.*upgrade"):
+        Engine(model).restore([b"\x63anything"])
+
+
+def test_late_risk_is_raised_once_and_resolved_when_the_due_date_moves(model, trace):
+    tight = [replace(event, due=trace[0].timestamp + HOUR) for event in trace[:3]]
+    moved = Order(trace[0].case_id, trace[2].timestamp + HOUR, due=trace[0].timestamp + 200 * DAY)
+    raised, resolved = Engine(model).step([*tight, moved], NOW).alerts
+    assert (raised.kind, raised.status, resolved.status) == ("late_risk", "raised", "resolved")
+    assert raised.timestamp == trace[0].timestamp
+    assert raised.id != resolved.id
+    assert f"{trace[0].case_id} is " in raised.message
+    assert "likely to be late" in raised.message
+
+
+def test_the_end_of_a_case_resolves_its_alert(model, trace):
+    step = Engine(model).step([replace(event, due=trace[0].timestamp) for event in trace], NOW)
+    assert [alert.status for alert in step.alerts] == ["raised", "resolved"]
+    assert "ended after its due date" in step.alerts[1].message
+    assert step.predictions[-1].late_probability == 1
+
+
+def test_a_calendar_gives_the_remaining_time_in_working_seconds(model, trace):
+    mornings = Calendar(shifts=["06:00-12:00"], working_days=[*["mon", "tue", "wed", "thu", "fri"]])
+    friday_noon = datetime(2026, 5, 29, 12, tzinfo=UTC)
+    event = replace(trace[0], timestamp=friday_noon, start_timestamp=friday_noon - HOUR)
+    [prediction] = engine_with(model, calendar=mornings).step([event], NOW).predictions
+    minutes = range(int(prediction.remaining_seconds.p90 / 60))
+    moments = (friday_noon + timedelta(minutes=minute) for minute in minutes)
+    worked = 60 * sum(at.weekday() < 5 and 6 <= at.hour < 12 for at in moments)
+    assert prediction.remaining_working_seconds.p90 == pytest.approx(worked, abs=60)
