@@ -83,6 +83,9 @@ class Featurizer:
         ]
         return np.array(columns, dtype=np.float64).T
 
+    def hide(self, readings: Floats, attribute: str) -> None:
+        readings[:, 5 + self.attributes.index(attribute)] = nan
+
     def encode(self, readings: Floats, sizes: Indices, memory: Floats) -> Features:
         """Readings come in waves of these sizes. Each case's `memory` row moves on in place."""
         time, start, offset, activity, resource = readings[:, :5].T

@@ -33,8 +33,8 @@ class Description(Header):
 def save_model(model: Model, store: str | Path) -> str:
     """Adds a version, makes it the current one, and returns its number."""
     files, root = _open(store)
-    files.makedirs(f"{root}/versions", exist_ok=True)
-    names = (path.rpartition("/")[2] for path in files.glob(f"{root}/versions/*"))
+    paths = files.ls(f"{root}/versions", False) if files.exists(f"{root}/versions") else []
+    names = (path.rstrip("/").rpartition("/")[2] for path in paths)
     version = str(max((int(name) for name in names if name.isdecimal()), default=0) + 1)
     folder = f"{root}/versions/{version}"
     files.makedirs(folder, exist_ok=False)

@@ -118,7 +118,7 @@ class Case(Struct, omit_defaults=True, gc=False):
             case.orders, case.voided = orders, voided
             case.id_hashes += b"".join(_hash(event.event_id or "") for event in voided)
             told: list[Event | Order] = [*orders, *events]
-            case.due = next((m.due for m in reversed(sorted(told, key=_time)) if m.due), None)
+            case.due = next((m.due for m in sorted(told, key=_time)[::-1] if m.due), None)
         return case
 
     @staticmethod

@@ -17,7 +17,6 @@ from floorcast.stream.outputs import Alert, Prediction, Rejection
 from floorcast.stream.settings import EngineSettings
 
 EARLIEST = datetime(1901, 1, 1, tzinfo=UTC)  # databases write "no date" as 0001, 1899 or 1900
-LATEST = datetime.max.replace(tzinfo=UTC)
 MAX_QUEUED_EVENTS = 20_000  # bounds memory when many messages each rebuild a long case
 MIN_EVENTS_TO_MISS = 100  # before an attribute counts as never sent
 
@@ -65,7 +64,7 @@ class Engine:
         for index, sent in enumerate(inputs):
             try:
                 message = self.decoder.decode(sent)
-                _check_times(message, horizon)
+                _check_time(message.timestamp, horizon)
                 step.repeats += not self._apply(message, clock_limit)
             except MessageError as error:
                 step.rejections.append(Rejection(index, error.field, error.reason))
@@ -150,10 +149,8 @@ class Engine:
         step.changed = list(filter(None, map(self.floor.get, touched)))
 
 
-def _check_times(message: Message, horizon: datetime) -> None:
-    if message.timestamp > horizon:
-        raise MessageError("timestamp", f"{message.timestamp} is over a day ahead of the clock")
-    for name in ("timestamp", "start_timestamp", "due"):
-        moment = getattr(message, name, None)
-        if moment and not EARLIEST <= moment <= LATEST:
-            raise MessageError(name, f"{moment} is not between the years 1901 and 9999")
+def _check_time(timestamp: datetime, horizon: datetime) -> None:
+    if timestamp > horizon:
+        raise MessageError("timestamp", f"{timestamp} is over a day ahead of the clock")
+    if timestamp < EARLIEST:
+        raise MessageError("timestamp", f"{timestamp} is before the year {EARLIEST.year}")

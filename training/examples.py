@@ -24,12 +24,17 @@ class History:
 
     traces: Sequence[Trace]
     unfinished: Sequence[bool]
+    horizon: float
+    """The time past which nothing is known. A log of finished cases has none."""
 
-    @property
-    def horizon(self) -> float:
-        """The time past which nothing is known. A log of finished cases has none."""
-        ends = (trace[-1].timestamp.timestamp() for trace in self.traces)
-        return max(ends) if any(self.unfinished) else inf
+    @classmethod
+    def of(cls, traces: Sequence[Trace], unfinished: Sequence[bool]) -> Self:
+        ends = (trace[-1].timestamp.timestamp() for trace in traces)
+        return cls(traces, unfinished, max(ends) if any(unfinished) else inf)
+
+    def only(self, cases: Indices) -> Self:
+        traces, unfinished = self.traces, self.unfinished
+        return type(self)([traces[c] for c in cases], [unfinished[c] for c in cases], self.horizon)
 
 
 class Rows(NamedTuple):
@@ -60,7 +65,9 @@ class Batch(NamedTuple):
 class Examples:
     """Each case gives two sequences: the case before its first step, then its events."""
 
-    def __init__(self, history: History, model: Model, device: torch.device) -> None:
+    def __init__(
+        self, history: History, model: Model, device: torch.device, hidden: str | None = None
+    ) -> None:
         vocabulary, featurizer = model.card.vocabulary, model.featurizer
         self.events: list[Event] = []
         for trace in history.traces:
@@ -77,6 +84,8 @@ class Examples:
         self._sequence = 2 * self.case + is_step
 
         readings = featurizer.read(self.events)
+        if hidden:
+            featurizer.hide(readings, hidden)
         waves = Waves.of(self._sequence)
         memory = np.tile(featurizer.no_memory, (len(waves.cases), 1))
         features = featurizer.encode(readings[waves.rows], waves.sizes, memory)

@@ -11,8 +11,15 @@ from operator import attrgetter
 import numpy as np
 import torch
 
-from floorcast.eventlog import Calendar, Event, FloorcastError, Log, LogFormat
-from floorcast.eventlog.ends import unfinished_cases
+from floorcast.eventlog import (
+    Calendar,
+    Event,
+    FloorcastError,
+    Log,
+    LogFormat,
+    hindsight_attributes,
+    unfinished_cases,
+)
 from floorcast.models import Model, ModelConfig
 from floorcast.models.model import ModelCard, pick_device
 from floorcast.models.network import Network
@@ -26,6 +33,8 @@ from floorcast.training.shortlisting import fit_shortlist
 
 MIN_FINISHED_CASES = 5
 HELD_OUT_SHARE = 0.15
+LEANING = 1.02  # a task's held-out loss without an attribute, over its loss with it
+LEFT_OUT = "Left out {name!r}: {why}. --keep-attribute brings it back."
 
 Progress = Callable[[str, int, int | None], None]
 """Told the stage, the rounds done and, where it is known, how many there will be."""
@@ -56,14 +65,21 @@ def train(
     log_format = log.format if isinstance(log, Log) else LogFormat()
     traces = _traces(log.events() if isinstance(log, Log) else log)
     ends = unfinished_cases(traces, end_activities, calendar, log_format.timezone)
-    taught, held_out = _split(History(traces, ends.unfinished))
+    history = History.of(traces, ends.unfinished)
+    taught, held_out = _split(history)
+    hindsight = hindsight_attributes(traces, ends.unfinished, log_format.timezone)
+    left_out = {name: why for name, why in hindsight.items() if name not in keep_attributes}
+    notes = [f"{ends}.", *(LEFT_OUT.format(name=name, why=why) for name, why in left_out.items())]
     card = ModelCard(
-        config=config, vocabulary=Vocabulary.learn(traces), log_format=log_format, calendar=calendar
+        config=config,
+        vocabulary=Vocabulary.learn(traces, left_out),
+        log_format=log_format,
+        calendar=calendar,
     )
     with torch.random.fork_rng([place] if place.type == "cuda" else []):
         torch.manual_seed(seed)
         model = Model(card).to(place)
-        examples = Examples(History(traces, ends.unfinished), model, place)
+        examples = Examples(history, model, place)
         held_out = examples.sample(held_out, scoring.MAX_EVENTS)
         untrained = model.network
         initialise(untrained, examples)
@@ -72,6 +88,7 @@ def train(
         rounds, model.network = _stop_early(trial, examples, held_out, config.patience, progress)
         suffixes = list(fit_shortlist(model, examples, taught, seed))
         scores = scoring.score(scoring.model_guesses(model, suffixes, examples, held_out), examples)
+        card.leans_on = _leaned_on(model, history.only(examples.sample(held_out, 4000)), place)
 
         everything = np.arange(len(traces))
         final = islice(fit(untrained, examples, everything, config, seed), rounds)
@@ -79,7 +96,7 @@ def train(
             progress("Training on all cases", done, rounds)
         fit_shortlist(model, examples, everything, seed)
     naive = scoring.score(scoring.naive_guesses(examples, taught, held_out), examples)
-    return Trained(model.for_serving(place), len(held_out), scores, naive, [str(ends)])
+    return Trained(model.for_serving(place), len(held_out), scores, naive, notes)
 
 
 def _traces(events: Iterable[Event]) -> list[list[Event]]:
@@ -119,3 +136,12 @@ def _stop_early(
         if done >= best_round + patience:
             break
     return best_round, best
+
+
+def _leaned_on(model: Model, history: History, device: torch.device) -> list[str]:
+    def losses(hidden: str | None) -> torch.Tensor:
+        examples = Examples(history, model, device, hidden)
+        return mean_losses(model.network, examples, np.arange(len(history.traces)))
+
+    usual = losses(None)
+    return [name for name in model.featurizer.attributes if (losses(name) > LEANING * usual).any()]

@@ -188,7 +188,6 @@ def test_unseen_and_missing_values_are_predicted_and_counted(model):
     [
         ({"timestamp": NOW + DAY + HOUR}, "timestamp"),
         ({"timestamp": datetime(1, 1, 1, tzinfo=UTC)}, "timestamp"),
-        ({"due": datetime.fromisoformat("9999-12-31T23:00:00-05:00")}, "due"),
         ({"activity": ""}, "activity"),
     ],
 )
@@ -198,11 +197,11 @@ def test_a_bad_event_is_rejected_by_field_and_the_rest_go_on(model, trace, chang
     assert [each.position for each in step.predictions] == [1, 2]
 
 
-def test_a_due_date_that_means_never_is_kept(model, trace):
-    never = replace(trace[0], due=datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC))
+def test_a_due_date_that_means_never_is_no_due_date(model, trace):
+    never = replace(trace[0], due=datetime.fromisoformat("9999-12-31T23:00:00-05:00"))
     step = Engine(model).step([never], NOW)
-    assert step.predictions[0].late_probability == 0
-    assert Case.load(step.changed[0].dump()).events() == [never]
+    assert step.predictions[0].late_probability is None
+    assert Case.load(step.changed[0].dump()).events() == [replace(never, due=None)]
 
 
 def test_past_a_limit_new_input_is_refused_and_nothing_is_lost(model, trace):
@@ -253,7 +252,7 @@ def test_the_end_of_a_case_resolves_its_alert(model, trace):
 
 
 def test_a_calendar_gives_the_remaining_time_in_working_seconds(model, trace):
-    mornings = Calendar(shifts=["06:00-12:00"], working_days=[*["mon", "tue", "wed", "thu", "fri"]])
+    mornings = Calendar(shifts=["06:00-12:00"])
     friday_noon = datetime(2026, 5, 29, 12, tzinfo=UTC)
     event = replace(trace[0], timestamp=friday_noon, start_timestamp=friday_noon - HOUR)
     [prediction] = engine_with(model, calendar=mornings).step([event], NOW).predictions
