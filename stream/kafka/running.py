@@ -26,8 +26,8 @@ from floorcast.stream.web import probe_app, serving
 
 logger = logging.getLogger(__name__)
 
-DRAIN_SECONDS = 20
-_CHECKPOINTS_BETWEEN_TRIMS = 15
+DRAIN_SECONDS = 15
+_CHECKPOINTS_BETWEEN_TRIMS = 30
 _ANY_FREE_PORT = 0
 
 

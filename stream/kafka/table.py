@@ -48,6 +48,7 @@ class CaseTable(faust.Table[str, Any]):
         changelog: str,
         options: ClientOptions,
         open_partition: Callable[[dict[bytes, bytes]], CasePartition],
+        on_loss: Callable[[], None],
     ) -> None:
         super().__init__(
             app,
@@ -61,6 +62,7 @@ class CaseTable(faust.Table[str, Any]):
         self._changelog = changelog
         self._client_options = options
         self._open_partition = open_partition
+        self._on_loss = on_loss
         self._claims: dict[int, _Claim] = {}
 
     async def on_rebalance(
@@ -107,6 +109,7 @@ class CaseTable(faust.Table[str, Any]):
             if isinstance(error, errors.KafkaError) and not _is_loss(error):
                 raise
             logger.warning("Giving up partition %d: %s", number, type(error).__name__)
+            self._on_loss()
             await self._release(number)
             return False
         return True

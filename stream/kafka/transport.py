@@ -29,7 +29,7 @@ from floorcast.stream.kafka.settings import KafkaSettings
 
 # A partition that the last fetch left out waits this long for the next.
 _FETCH_WAIT_MS = 100
-_METADATA_AGE_MS = 30_000  # Partitions added to the events topic are found within this.
+_METADATA_AGE_MS = 10_000  # Partitions added to the events topic are found within this.
 _REBALANCE_MS = 60_000  # How long the group waits for a member that is still recovering.
 _NEVER_SECONDS = 365 * 86400  # The watchdog is the one time limit.
 
@@ -245,6 +245,7 @@ class App(faust.App):
             topic_allow_declare=False,
             topic_disable_leader=True,
             table_standby_replicas=0,
+            recovery_consistency_check=False,  # A commit shows in the end offset a moment later.
             stream_wait_empty=False,
             stream_recovery_delay=0,
             broker_request_timeout=_NEVER_SECONDS,

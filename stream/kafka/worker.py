@@ -40,7 +40,10 @@ class Worker:
     ) -> None:
         self.registry = CollectorRegistry()
         self.app = app = App(f"{settings.topic_prefix}.workers", options, settings)
-        self.table = CaseTable(app, topics.cases.name, options, self._open_partition)
+        self._metrics = WorkerMetrics(self.registry)
+        self.table = CaseTable(
+            app, topics.cases.name, options, self._open_partition, self._metrics.partitions_lost.inc
+        )
         self.applied: dict[int, int] = {}
         """For each by-case partition, the offset before which a checkpoint holds everything."""
         self._new_engine = new_engine
@@ -51,7 +54,6 @@ class Worker:
         self._router = Router(new_engine().decoder, outbox, topics)
         self._checkpointing = asyncio.Lock()
         self._has_moved = False
-        self._metrics = WorkerMetrics(self.registry)
         self._metrics.partitions.set_function(lambda: len(self.table.held))
         self._engine_metrics = Metrics(
             self.registry, lambda: [partition.engine for partition in self.table.held.values()]
@@ -126,7 +128,6 @@ class Worker:
         changes, position = partition.take_changes(), partition.progress.position
         await self._outbox.flush()
         if not await self.table.write(number, changes):
-            self._metrics.partitions_lost.inc()
             self.applied.pop(number, None)
             self.app.consumer.rejoin()
             return False

@@ -1,0 +1,153 @@
+"""A real broker and `floorcast worker`, as processes to which things can be done."""
+
+import os
+import random
+import re
+import signal
+import socket
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+from chaos.server_process import FLOORCAST, PATIENCE_SECONDS, http_client, until
+
+RUN_KAFKA = Path(__file__).parents[2] / "deploy/kafka/run"
+QUICK_JAVA = {"KAFKA_JAVA_OPTIONS": "-Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1"}
+QUICK_BROKER = (
+    "group.min.session.timeout.ms=1000",
+    "broker.session.timeout.ms=4000",  # A killed broker waits this out before it is back.
+    "broker.heartbeat.interval.ms=500",
+    "log.cleaner.dedupe.buffer.size=16000000",
+)
+
+
+def listening_port():
+    """Below the ports that clients are given, so that none takes it while a broker restarts."""
+    while True:
+        port = random.SystemRandom().randrange(20_000, 32_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
+def environment(**settings):
+    ours = {f"FLOORCAST_{name.upper()}": str(value) for name, value in settings.items()}
+    return os.environ | ours | {"OMP_NUM_THREADS": "1"}
+
+
+def floorcast(*arguments, **settings):
+    return subprocess.run(
+        [FLOORCAST, *arguments],
+        env=environment(**settings),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+    )
+
+
+class Broker:
+    def __init__(self, folder, *properties, listeners=()):
+        """`listeners` names security protocols to listen for, beside PLAINTEXT."""
+        ports = {name: listening_port() for name in ("PLAINTEXT", "CONTROLLER", *listeners)}
+        self.addresses = {name: f"127.0.0.1:{port}" for name, port in ports.items()}
+        self.address, self.log = self.addresses["PLAINTEXT"], folder / "kafka.log"
+        self._command = [RUN_KAFKA, *QUICK_BROKER, *properties]
+        if listeners:
+            self._command += [
+                "listeners=" + ",".join(f"{name}://{at}" for name, at in self.addresses.items()),
+                "listener.security.protocol.map=CONTROLLER:PLAINTEXT,"
+                + ",".join(f"{name}:{name}" for name in ("PLAINTEXT", *listeners)),
+            ]
+        self._environment = os.environ | QUICK_JAVA
+        self._environment |= {
+            "KAFKA_PORT": str(ports["PLAINTEXT"]),
+            "KAFKA_CONTROLLER_PORT": str(ports["CONTROLLER"]),
+            "KAFKA_DATA": str(folder / "kafka"),
+        }
+        self._process = None
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        """Also after `kill`, with the data that it had. Does nothing if it is running."""
+        if self._process is None:
+            with self.log.open("wb") as log:
+                self._process = subprocess.Popen(
+                    self._command, env=self._environment, stderr=log, start_new_session=True
+                )
+            until(self._has_started)
+
+    def kill(self):
+        if self._process:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._process = None
+            until(self._has_let_go)
+
+    def _has_started(self):
+        assert self._process.poll() is None, self.log.read_text()
+        return "Kafka Server started" in self.log.read_text()
+
+    def _has_let_go(self):
+        host, port = self.address.split(":")
+        with socket.socket() as probe:
+            return probe.connect_ex((host, int(port))) != 0
+
+
+class WorkerProcess:
+    def __init__(self, model_store, log, **settings):
+        self._log = log
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(
+                [FLOORCAST, "worker", "--model", model_store],
+                env=environment(**settings),
+                stdout=output,
+                stderr=output,
+                cwd=log.parent,
+            )
+
+    def output(self):
+        return self._log.read_text()
+
+    def get(self, path):
+        with http_client(until(self._url)) as http:
+            return http.get(path)
+
+    def metric(self, name):
+        return float(re.search(rf"^{re.escape(name)} (.*)", self.get("/metrics").text, re.M)[1])
+
+    def is_ready(self):
+        self.assert_running()
+        with suppress(httpx.TransportError):
+            return self.get("/readyz").is_success
+
+    def partitions(self):
+        return self.is_ready() and self.metric("floorcast_kafka_partitions")
+
+    def send_signal(self, number):
+        self.process.send_signal(number)
+
+    def stop(self, number=signal.SIGTERM):
+        self.send_signal(number)
+        return self.wait()
+
+    def wait(self):
+        return self.process.wait(PATIENCE_SECONDS)
+
+    def assert_running(self):
+        assert self.process.poll() is None, self.output()
+
+    def _url(self):
+        self.assert_running()
+        found = re.search(r"http://\S+(?=\n)", self.output())
+        return found and found[0]

@@ -1,0 +1,134 @@
+"""Each test stages one failure on a real broker. The last one mixes them."""
+
+import signal
+
+import pytest
+from chaos import kafka_run
+from chaos.server_process import until
+from confluent_kafka import Consumer, TopicPartition
+from msgspec import msgpack
+
+from floorcast.stream import Case
+from floorcast.stream.kafka.partition import PROGRESS_KEY
+
+NEVER = 100  # seconds between checkpoints
+
+
+def stored_lengths(plant):
+    return {case.id: len(case.events()) for case in map(Case.load, plant.stored().values())}
+
+
+def wait_for_predictions(plant, count):
+    until(lambda: sum(plant.ends("predictions").values()) >= count)
+
+
+def test_killed_between_output_and_checkpoint_repeats_the_same_ids(plant, step):
+    plant.create("events", 2)
+    plant.send([step("A", 0), step("A", 1), step("A", 1)], key="A")
+    worker = plant.start_worker(checkpoint_seconds=NEVER, stall_seconds=1000)
+    wait_for_predictions(plant, 3)
+    plant.stop_worker(worker, signal.SIGKILL)
+    assert not plant.stored()
+
+    plant.start_worker()
+    plant.settle()
+    ids = [prediction["id"] for prediction in plant.outputs()]
+    assert len(set(ids)) == 3 and ids[:3] == ids[3:6]
+    assert stored_lengths(plant) == {"A": 3}
+
+
+def test_sigterm_drains_and_lost_offsets_apply_nothing_twice(plant, step):
+    plant.create("events", 1)
+    plant.send([step("A", 0), step("A", 1)])
+    worker = plant.start_worker(checkpoint_seconds=NEVER, stall_seconds=1000)
+    wait_for_predictions(plant, 2)
+    assert plant.stop_worker(worker) == 0
+    assert stored_lengths(plant) == {"A": 2}
+
+    # As after a crash between the transaction and the commit of the offsets.
+    group = Consumer(plant.client | {"group.id": f"{plant.prefix}.workers"})
+    places = [(name, n) for name in ("events", "by-case") for n in plant.ends(name)]
+    rewound = [TopicPartition(plant.topic(name), n, 0) for name, n in places]
+    assert not any(each.error for each in group.commit(offsets=rewound, asynchronous=False))
+    group.close()
+    plant.send([step("A", 2)])
+    plant.start_worker()
+    plant.settle()
+    assert [prediction["position"] for prediction in plant.outputs()] == [1, 2, 3]
+
+
+def test_a_frozen_worker_that_wakes_cannot_overwrite_its_successors_cases(plant, step):
+    plant.create("events", 1)
+    frozen = plant.start_worker(checkpoint_seconds=NEVER, stall_seconds=1000, partitions=1)
+    until(frozen.is_ready)
+    plant.send([step("A", 0)])
+    wait_for_predictions(plant, 1)
+    frozen.send_signal(signal.SIGSTOP)
+
+    successor = plant.start_worker()
+    plant.send([step("A", 1), step("A", 2)])
+    plant.settle()
+    assert plant.stop_worker(successor) == 0
+    assert stored_lengths(plant) == {"A": 3}
+
+    frozen.send_signal(signal.SIGCONT)
+    until(lambda: frozen.metric("floorcast_kafka_partitions_lost_total") >= 1)
+    until(frozen.partitions)
+    assert stored_lengths(plant) == {"A": 3}
+    plant.send([step("A", 3)])
+    until(lambda: plant.outputs()[-1]["position"] == 4)
+
+
+def test_a_worker_that_is_fenced_while_in_the_group_takes_its_partition_back(plant, step):
+    plant.create("events", 1)
+    worker = plant.start_worker(partitions=1)
+    plant.send([step("A", 0)])
+    plant.settle()
+    plant.producer(**{"transactional.id": plant.topic("cases-0")}).init_transactions()
+    plant.send([step("A", 1)])
+    plant.settle()
+    assert worker.metric("floorcast_kafka_partitions_lost_total") >= 1
+    assert stored_lengths(plant) == {"A": 2}
+
+
+def test_with_no_broker_a_worker_turns_unhealthy_and_exits_and_sigterm_is_not_ignored(plant, step):
+    plant.create("events", 1)
+    stalling, terminated = plant.start_worker(stall_seconds=16), plant.start_worker()
+    until(lambda: stalling.partitions() == terminated.partitions() == 2)
+    plant.send([step(f"WO-{n}", 0) for n in range(20)])
+    plant.settle()
+    plant.broker.kill()
+    terminated.send_signal(signal.SIGTERM)
+    until(lambda: stalling.get("/healthz").status_code == 503)
+    assert stalling.wait() == 1 and "no progress for 16 s" in stalling.output()
+    assert terminated.wait() == 1 and "Nothing is lost" in terminated.output()
+
+
+@pytest.mark.parametrize(
+    ("progress", "words"),
+    [
+        ({"format": 2, "partitions": 1}, "format"),
+        ({"format": 1, "partitions": 3}, "written with 3 partitions"),
+    ],
+    ids=["later format", "other partition count"],
+)
+def test_state_that_would_be_misread_stops_the_worker(plant, progress, words):
+    plant.create("cases", 1, config={"cleanup.policy": "compact"})
+    plant.send([msgpack.encode(progress)], "cases", key=PROGRESS_KEY)
+    worker = plant.start_worker(partitions=1)
+    assert worker.wait() == 1 and words in worker.output().splitlines()[-1]
+
+
+def test_kills_freezes_joins_and_a_broker_restart_lose_nothing_and_apply_nothing_twice(
+    plant, model
+):
+    total = 24_000
+    run = kafka_run.KafkaRun(plant, model, total, seed=1)
+    plant.start_worker(), plant.start_worker()
+    run.run(
+        [kafka_run.kill, kafka_run.freeze, kafka_run.kill_broker, kafka_run.leave, kafka_run.join]
+    )
+    report = run.verify()
+    assert not report.faults, report
+    assert report.events > 0.9 * total and report.resent_events and report.malformed
+    assert run.cases_stored > total / 20

@@ -1,0 +1,128 @@
+"""The router and a case partition, joined in memory."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+from aiokafka import ConsumerRecord
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from prometheus_client import CollectorRegistry
+
+from floorcast.stream import Engine
+from floorcast.stream.kafka.partition import CasePartition
+from floorcast.stream.kafka.router import Router
+from floorcast.stream.kafka.topics import Topic, Topics
+from floorcast.stream.metrics import Metrics
+
+TOPICS = Topics(*(Topic(name, 1) for name in Topics.__annotations__))
+START = datetime(2024, 1, 1, tzinfo=UTC)
+
+
+def record(offset, value, sent_ms=0):
+    return ConsumerRecord("", 0, offset, sent_ms, 0, None, value, None, -1, len(value), ())
+
+
+class Hops:
+    def __init__(self, model):
+        self._model, self.bundles, self.predictions, self._changelog = model, [], [], {}
+        self._outbox = SimpleNamespace(put=self._put, put_by_case=self._put_by_case)
+        self.router = Router(Engine(model).decoder, self._outbox, TOPICS)
+        self._open()
+
+    def send(self, source, events, start=0, sent_ms=0):
+        raw = [json.dumps(event).encode() for event in events]
+        records = [record(start + n, value, sent_ms) for n, value in enumerate(raw)]
+        self.router.route(source, records, start + len(events))
+        self.deliver()
+
+    def deliver(self):
+        waiting, self.bundles = self.bundles, []
+        self.largest = max(map(len, waiting), default=0)
+        self.partition.apply([record(0, bundle) for bundle in waiting], 0)
+
+    def restart(self):
+        self._changelog |= {key: value for key, value, _ in self.partition.take_changes()}
+        self._open()
+
+    def hours(self):
+        return (self.partition.engine.clock - START.timestamp()) / 3600
+
+    def _open(self):
+        metrics = Metrics(CollectorRegistry(), list)
+        stored = dict(self._changelog)
+        self.partition = CasePartition(Engine(self._model), stored, self._outbox, TOPICS, metrics)
+
+    def _put(self, topic, partition, record):
+        assert topic == TOPICS.by_case
+        self.bundles.append(record[1])
+
+    def _put_by_case(self, topic, messages):
+        if topic == TOPICS.predictions:
+            self.predictions += [json.loads(value) for _, value in messages]
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(*[st.integers(0, n) for n in (1, 4, 5)], st.booleans()), max_size=10))
+def test_however_sources_are_read_again_each_event_is_applied_once(model, reads):
+    twin = {"case_id": "A", "activity": "Lapping", "timestamp": START.isoformat()}
+    hops, furthest = Hops(model), [0, 0]
+    for source, rewind, length, restart in reads:
+        start = max(furthest[source] - rewind, 0)
+        hops.send(source, [twin] * length, start)
+        furthest[source] = max(furthest[source], start + length)
+        if restart:
+            hops.restart()
+    assert [each["position"] for each in hops.predictions] == list(range(1, sum(furthest) + 1))
+
+
+def test_an_old_offset_on_a_newer_record_is_a_new_topic_and_no_repeat(model, step):
+    hops = Hops(model)
+    hops.send(0, [step("A", n) for n in range(3)], sent_ms=1000)
+    for _ in range(2):
+        hops.send(0, [step("A", 3)], sent_ms=2000)
+    hops.send(0, [step("A", 4)], start=1, sent_ms=2000)
+    assert [each["position"] for each in hops.predictions] == [1, 2, 3, 4, 5]
+
+
+def test_large_messages_are_forwarded_in_records_that_a_broker_takes(model, step):
+    hops, attributes = Hops(model), {f"note {n}": "x" * 400 for n in range(120)}
+    hops.send(0, [step(f"WO-{n}", n, attributes=attributes) for n in range(50)])
+    assert len(hops.predictions) == 50 and hops.largest < 500_000
+
+
+def test_the_clock_follows_the_slowest_source_with_a_backlog(model, step):
+    hops, ends = Hops(model), {0: 2, 1: 3, 2: 0}
+    hops.partition.pass_time(ends)
+    hops.send(0, [step("fast", 1), step("fast", 900)])
+    assert hops.hours() < 0  # Nothing has come from source 1 yet.
+    hops.send(1, [step("slow", 2)])
+    assert hops.hours() == 2
+    hops.partition.pass_time(ends)
+    assert hops.hours() == 2
+    hops.send(1, [step("slow", 5), step("slow", 7)], start=1)
+    assert hops.hours() == 7
+
+
+def test_a_quiet_source_does_not_hold_the_clock_which_runs_on_while_nothing_waits(model, step):
+    hops = Hops(model)
+    hops.send(0, [step("quiet", 1)])
+    hops.send(1, [step("busy", 50)])
+    hops.partition.pass_time({0: 1, 1: 1})
+    hops.send(1, [step("busy", 51)], start=1)
+    assert 50 <= hops.hours() <= 51
+
+    before, started = hops.hours(), datetime.now(UTC)
+    while datetime.now(UTC) < started + timedelta(milliseconds=5):
+        hops.partition.pass_time({0: 1, 1: 2})
+    assert hops.hours() > before
+
+
+def test_a_source_with_nothing_for_this_partition_still_says_how_far_it_has_come(model, step):
+    hops = Hops(model)
+    hops.router.route(0, [], 8)
+    hops.router.announce()
+    hops.deliver()
+    hops.partition.pass_time({0: 8, 1: 1})
+    hops.send(1, [step("A", 3)])
+    assert hops.hours() == 3

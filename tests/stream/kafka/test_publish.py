@@ -1,0 +1,111 @@
+import asyncio
+import json
+import threading
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from chaos.kafka_processes import floorcast, listening_port
+from chaos.server_process import ServerProcess, metric
+
+from floorcast.eventlog import Event, FloorcastError, write_log
+from floorcast.stream.kafka.settings import KafkaSettings
+from floorcast.stream.publish import publish_to_kafka, publish_to_server
+
+START = datetime(2024, 1, 1, tzinfo=UTC)
+
+
+def hourly(count):
+    return [Event(f"WO-{n % 9}", "Lapping", START + timedelta(hours=n)) for n in range(count)]
+
+
+@contextmanager
+def answering(*answers):
+    """A server that gives these (status, headers, body) in turn. Yields its URL and what it got."""
+    left, received = list(answers), []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            received.append((time.monotonic(), body))
+            if left:
+                status, headers, reply = left.pop(0)
+                self.send_response(status)
+                for header in headers.items():
+                    self.send_header(*header)
+                self.end_headers()
+                self.wfile.write(json.dumps(reply).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", received
+        finally:
+            server.shutdown()
+
+
+def test_messages_are_keyed_by_case_where_librdkafka_would_put_them(plant):
+    settings = KafkaSettings(broker=plant.broker.address, topic_prefix=plant.prefix, partitions=5)
+    assert asyncio.run(publish_to_kafka(hourly(5000), settings)).accepted == 5000
+    for n in range(9):
+        plant.send([{"case_id": f"WO-{n}"}], key=f"WO-{n}")
+    records = list(plant.records("events"))
+    assert len(records) == 5009 and len({(r.key(), r.partition()) for r in records}) == 9
+    assert all(json.loads(r.value())["case_id"] == r.key().decode() for r in records)
+
+
+def test_speed_sends_no_message_before_its_time(plant):
+    settings = KafkaSettings(broker=plant.broker.address, topic_prefix=plant.prefix, partitions=1)
+    started = time.time()
+    asyncio.run(publish_to_kafka(hourly(6), settings, speed=3600 * 5))
+    sent = [record.timestamp()[1] / 1000 - started for record in plant.records("events")]
+    assert len(sent) == 6 and all(at > n * 0.2 - 0.01 for n, at in enumerate(sent))
+
+
+def test_a_real_server_takes_a_log_and_its_rejections_are_told(model_store, tmp_path):
+    log = tmp_path / "log.jsonl"
+    write_log([*hourly(2500), Event("WO-1", "Lapping", START.replace(month=6))], log)
+    with ServerProcess(model_store, tmp_path, token="s3cret", max_case_events=278) as server:
+        refused = floorcast("publish", log, "--url", server.url)
+        done = floorcast("publish", log, "--url", server.url, token="s3cret")
+        assert done.returncode == 0, done.stderr
+        assert metric(server.http, 'floorcast_events_total{outcome="accepted"}') == 2500
+    assert refused.returncode == 1 and "FLOORCAST_TOKEN" in refused.stderr
+    assert "rejected event 2501: case_id" in done.stderr
+    assert done.stderr.endswith("2,500 sent, 1 rejected\n")
+
+
+def test_a_busy_server_is_given_the_time_that_it_asks_for():
+    receipt = (200, {}, {"accepted": 3, "rejected": []})
+    busy = [(503, {"Retry-After": "1"}, {}), (429, {"Retry-After": "0"}, {})]
+    with answering(*busy, receipt) as (url, received):
+        assert asyncio.run(publish_to_server(hourly(3), url)).accepted == 3
+    (first, body), (second, _), (_, last_body) = received
+    assert second - first > 0.99 and body == last_body
+
+
+def test_a_batch_that_got_no_answer_is_not_sent_again():
+    with (
+        answering((200, {}, {"accepted": 2000, "rejected": []})) as (url, received),
+        pytest.raises(FloorcastError, match="The first 2,000 messages were sent"),
+    ):
+        asyncio.run(publish_to_server(hourly(5000), url))
+    assert len(received) == 2
+
+
+@pytest.mark.parametrize(
+    ("url", "words"),
+    [("http://127.0.0.1:{}", "cannot be reached"), ("127.0.0.1:{}", "must be like")],
+)
+def test_a_wrong_url_is_explained(url, words):
+    with pytest.raises(FloorcastError, match=words):
+        asyncio.run(publish_to_server(hourly(1), url.format(listening_port())))
+
+
+def test_publish_does_not_load_pytorch(shop_log, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    done = floorcast("publish", shop_log, "--broker", f"127.0.0.1:{listening_port()}")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "aiokafka" in imported and not imported & {"torch", "faust"}
