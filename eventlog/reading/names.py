@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 
 from floorcast.eventlog.log_format import Role
@@ -14,14 +15,13 @@ _ID_NAME = re.compile(
     r"(?i:(?:\b|_)(?:id|no|nr|code|key|sku)|nummer|#"
     r"|(?:part|item|serial|material|order|lot|batch|customer)[ _]?number)\.?$|[a-z]I[Dd]$"
 )
-_ID_SUFFIXES = ("", "id", "number", "no", "nr", "num", "key", "nummer", "code", "name")
-_NAME_SUFFIXES = ("name", "description", "desc", "text", "shorttext", "en", "", "type", "label")
-_NAME_SUFFIXES += _ID_SUFFIXES[1:]
-TIME_WORDS = ("timestamp", "datetime", "time", "at", "ts", "date", "on", "dt", "utc", "zeitpunkt")
-TIME_WORDS += ("zeit", "uhrzeit", "datum", "")
+_ID_SUFFIXES = ["", "id", "number", "no", "nr", "num", "key", "nummer", "code", "name"]
+_NAME_SUFFIXES = ["name", "description", "desc", "text", "shorttext", "en", *_ID_SUFFIXES, "type"]
+TIME_WORDS = ["timestamp", "datetime", "time", "at", "ts", "date", "on", "dt", "utc", "zeitpunkt"]
+TIME_WORDS += ["zeit", "uhrzeit", "datum", ""]
 
 
-def _spelled(stems: str, suffixes: tuple[str, ...] = ("",)) -> list[str]:
+def _spelled(stems: str, suffixes: Sequence[str] = ("",)) -> list[str]:
     return [stem + suffix for stem in stems.split() for suffix in suffixes]
 
 
@@ -54,7 +54,7 @@ _USUAL: dict[Role, list[str]] = {
         "ruckmelde buchungs"
     )
     + _spelled("zeitstempel horodatage fechahora fecha iedd budat 时间")
-    + list(TIME_WORDS[:-1]),
+    + TIME_WORDS[:-1],
     "start_timestamp": _times(
         "actualstart start started begin operationstart activitystart stepstart eventstart "
         "iststart beginn debut inicio trackin"
@@ -95,7 +95,7 @@ def rank(role: Role, name: str) -> int | None:
     return None if found is None else found + len(_USUAL[role])
 
 
-def roles_named(names: list[str | None]) -> int:
+def roles_named(names: Sequence[str | None]) -> int:
     """How many roles these names fill: it tells a header from other rows."""
     return sum(any(name and rank(role, name) is not None for name in names) for role in _USUAL)
 

@@ -81,6 +81,8 @@ def named(columns: Iterable[pl.Series], names: Sequence[str | None]) -> pl.DataF
 
 def unused(name: str, taken: Iterable[str]) -> str:
     """The name, numbered if it is taken."""
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        name = f"({name})"  # polars would take it for a pattern
     taken, free, number = set(taken), name, 1
     while free in taken:
         number += 1

@@ -73,7 +73,8 @@ class Translator:
         taken = {path for paths in found.values() for path in paths}
         if taken <= set(ROLES) and all(role in record for role in ("case_id", "timestamp")):
             found, taken = {}, set()  # floorcast's own message, in which no mapping swaps names
-        return {role: [role] for role in ROLES if role in record and role not in taken} | found
+        own: dict[Role, list[str]] = {r: [r] for r in ROLES if r in record and r not in taken}
+        return own | found
 
     def _fields(
         self, record: Record, found: dict[Role, list[str]], kind: type[Message]

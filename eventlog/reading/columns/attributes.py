@@ -57,7 +57,8 @@ def _says_nothing(table: Table, column: str, fields: Iterable[str]) -> str | Non
     if unnamed and cells.is_unique().all() and cells.str.contains(r"^\d+$").all():
         return "it numbers the rows"
     twin = next((field for field in fields if cells.equals(table.cells[field])), None)
-    return twin and f"it repeats {shown(twin)}"
+    # Numbers may be equal by chance.
+    return f"it repeats {shown(twin)}" if twin and not holds_numbers(cells) else None
 
 
 def read_attribute(

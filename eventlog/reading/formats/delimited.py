@@ -28,9 +28,21 @@ def read_delimited(text: str, skip_bad_rows: bool) -> Table:
         if name in table.unnamed:
             reason = f"the row has too many cells; a text with {separator!r} in it needs quotes"
             table.keep(~table.check(table.cells[name].is_not_null(), name, reason, skip_bad_rows))
+    if table.cells.height > 1 and (cut := _cut_cell(text, separator)) is not None:
+        last = table.lines == table.lines[-1]
+        reason = "the file seems cut short here"
+        table.keep(~table.check(last, table.cells.columns[cut], reason, skip_bad_rows))
     empty = [name for name in table.unnamed if not table.cells[name].count()]
     table.cells = table.cells.drop(empty)
     return table
+
+
+def _cut_cell(text: str, separator: str) -> int | None:
+    """Where a file stops in the middle of a row, half a date could pass for another one."""
+    ending = ("\n" + text[-(2**14) :]).split("\n")[-2:]
+    above, last = (next(csv.reader([line], delimiter=separator), []) for line in ending)
+    is_cut = 3 <= len(last) < len(above) and 0 < len(last[-1]) < len(above[len(last) - 1])
+    return len(last) - 1 if is_cut else None
 
 
 def _fit(sample: list[str], separator: str) -> tuple[int, int, int]:
@@ -64,15 +76,18 @@ def _split_quickly(text: str, separator: str) -> tuple[pl.DataFrame, pl.Series] 
 
 def _split(text: str, separator: str) -> tuple[pl.DataFrame, pl.Series]:
     """Also takes line breaks in cells, spaces before quotes, and inch marks in bare text."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    columns, line = Columns(), 1
+    lines = io.StringIO(text).readlines()
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    columns, done = Columns(), 0
     try:
         for row in reader:
-            columns.add(line, {str(number): cell for number, cell in enumerate(row)})
-            line = reader.line_num + 1
+            if reader.line_num > done + 1:  # a stray quote would swallow the rows after it
+                next(csv.reader(lines[done : reader.line_num], reader.dialect, strict=True))
+            columns.add(done + 1, {str(number): cell for number, cell in enumerate(row)})
+            done = reader.line_num
     except csv.Error as error:
         raise FloorcastError(
-            f"line {line}: a quote opens a cell and does not close it where it ends ({error}). "
+            f"line {done + 1}: a quote opens a cell and does not close it ({error}). "
             "Mend it; a quote within a quoted cell is written twice"
         ) from None
     table = columns.table()

@@ -13,19 +13,17 @@ HEADER_ROWS = 100
 
 
 def find_header(rows: Sequence[Sequence[str | None]]) -> tuple[int, int]:
-    """The header's index, or else that of the first full row; and how many roles it names."""
+    """The header's index, or else that of the first event; and how many roles the header names."""
     filled = [sum(map(bool, row)) for row in rows]
     wide = [index for index, count in enumerate(filled) if count >= min(3, max(filled))]
-    # A header stands above the first event, and an event is a full row with a date in it.
-    full = [index for index in wide if filled[index] > max(filled) / 2]
-    end = next((index for index in full if _has_date(rows[index])), len(rows))
-    above = [index for index in wide if index < end and not _has_date(rows[index])]
-    if not above and end and (later := [i for i in wide if roles_named(list(rows[i])) >= 3]):
-        above = later[:1]
-    if not above:
-        return (wide[0] if end == len(rows) else end), 0
-    best = max(above, key=lambda index: (roles_named(list(rows[index])), filled[index]))
-    return best, roles_named(list(rows[best]))
+    roles = {index: roles_named(rows[index]) for index in wide if not _has_date(rows[index])}
+    if max(roles.values(), default=0) < 2:
+        # With unusual names, the header is the fullest row above the first that has a date.
+        events = (index for index in wide if index not in roles and filled[index] > max(filled) / 2)
+        first = next(events, len(rows))
+        roles = {index: 0 for index in roles if index < first} or {first: 0}
+    best = max(roles, key=lambda index: (roles[index], filled[index]))
+    return best, roles[best]
 
 
 def table_in(grid: pl.DataFrame, lines: pl.Series, unit: str) -> Table:

@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-import polars as pl
-
 from floorcast.eventlog.errors import FloorcastError, MessageError
 from floorcast.eventlog.log_format import ROLES, AttributeType, LogFormat
 from floorcast.eventlog.messages import Event, Order, Void
@@ -74,12 +72,13 @@ def read_records(items: Iterable[tuple[int, Any]], log_format: LogFormat, unit: 
 
 def _merge_mapped(table: Table, log_format: LogFormat) -> None:
     """A file may mix floorcast's own messages with mapped ones, as a topic may."""
-    cells = table.cells
-    for role in ROLES:
-        path = log_format.columns.get(role, role)
-        if path != role and {path, role} <= set(cells.columns):
-            mapped, own = cells[path], cells[role]
-            if not (mapped.is_not_null() & own.is_not_null()).any():
-                both = own.zip_with(own.is_not_null(), mapped)
-                cells = pl.DataFrame([both.alias(path), *cells.drop(path, role)])
-    table.cells = cells
+    twins: dict[str, str] = dict(log_format.columns.items())
+    for own in table.cells.columns:
+        if (name := own.removeprefix(ATTRIBUTES)) != own and name not in ROLES:
+            twins[own] = log_format.attribute_paths.get(name, name)
+    for own, path in twins.items():
+        if own != path and own in table.cells.columns and path in table.cells.columns:
+            first, second = table.cells[own], table.cells[path]
+            if not (first.is_not_null() & second.is_not_null()).any():
+                both = first.zip_with(first.is_not_null(), second).alias(path)
+                table.cells = table.cells.drop(own).with_columns(both)

@@ -1,0 +1,103 @@
+"""Reading logs: against pm4py, at ten times the size, and the cost of decoding one message.
+
+    benchmarks/reading.py
+
+pm4py is installed in build/pm4py on the first run. Each read runs in a process of its own, and
+times are CPU seconds after imports, the best of three.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from floorcast.eventlog import Decoder, read_log, simulate, write_log
+
+ROOT = Path(__file__).parent.parent
+XES = ROOT.parent / "shared/data/BPI_Challenge_2012.xes.gz"
+PM4PY = ROOT / "build/pm4py"
+TIMED = """
+import json, sys, time
+{imports}
+def peak():  # unlike ru_maxrss, this does not start at the parent's size
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
+path, before, start = sys.argv[1], peak(), time.process_time()
+events = len({call})
+print(json.dumps([time.process_time() - start, peak() - before, events]))
+"""
+OURS = (sys.executable, "from floorcast.eventlog import read_log", "read_log(path)")
+THEIR_XES = (PM4PY / "bin/python", "import pm4py", "pm4py.read_xes(path)")
+THEIR_CSV = (
+    PM4PY / "bin/python",
+    "import pandas, pm4py",
+    "pm4py.format_dataframe(pandas.read_csv(path), 'case_id', 'activity', 'timestamp')",
+)
+
+
+def measure(label, reader, path):
+    python, imports, call = reader
+    command = [python, "-c", TIMED.format(imports=imports, call=call), path]
+    runs = [subprocess.run(command, capture_output=True, check=True).stdout for _ in range(3)]
+    seconds, megabytes, events = min(json.loads(run.splitlines()[-1]) for run in runs)
+    print(f"  {label:10} {events:>10,} events {seconds:7.2f} s {megabytes:6.0f} MB")
+    return seconds, megabytes
+
+
+def against_pm4py(theirs, path):
+    ours = measure("floorcast", OURS, path)
+    print(f"  {measure('pm4py', theirs, path)[0] / ours[0]:.1f} times as fast")
+    return ours
+
+
+def repeated(log, times, path):
+    """The same shop again with other ids, so that there are more cases and not longer ones."""
+    rows = pl.read_csv(log, infer_schema=False)
+    ids = pl.col("^(case|event)_id$")
+    pl.concat(rows.with_columns(ids + f"-{copy}") for copy in range(times)).write_csv(path)
+    return path
+
+
+def per_event(path):
+    log = read_log(path)
+    start = time.process_time()
+    events = list(log.events())
+    print(f"  Log.events {(time.process_time() - start) / len(events) * 1e6:.1f} µs")
+    decode = Decoder(log.format).decode
+    own = [msgspec.json.encode(event) for event in events[:5000]]
+    wrapped = [b'{"op": "c", "after": %s}' % message for message in own]
+    for label, sent in (("own message", own), ("in an envelope", wrapped)):
+        timer = timeit.Timer(lambda sent=sent: list(map(decode, sent)), timer=time.process_time)
+        print(f"  decode, {label} {min(timer.repeat(5, 1)) / len(sent) * 1e6:.1f} µs")
+
+
+def main():
+    if not (PM4PY / "bin/python").exists():
+        subprocess.run([sys.executable, "-m", "venv", PM4PY], check=True)
+        subprocess.run([PM4PY / "bin/pip", "install", "--quiet", "pm4py"], check=True)
+    print(f"{os.cpu_count()} cores")
+    if XES.exists():
+        print(XES.name)
+        against_pm4py(THEIR_XES, XES)
+    else:
+        print(f"{XES} is absent, so XES is not measured")
+    with tempfile.TemporaryDirectory() as scratch:
+        shop, small, large = (Path(scratch, f"{name}.csv") for name in ("shop", "small", "large"))
+        write_log(simulate(cases=2000, seed=1), shop)
+        print("A simulated shop as CSV")
+        one = measure("floorcast", OURS, repeated(shop, 5, small))
+        print("Ten times as large")
+        ten = against_pm4py(THEIR_CSV, repeated(shop, 50, large))
+        print(f"  {ten[0] / one[0]:.1f} times the time, {ten[1] / one[1]:.1f} times the memory")
+        print("One event")
+        per_event(small)
+
+
+if __name__ == "__main__":
+    main()

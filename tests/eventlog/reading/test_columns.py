@@ -1,0 +1,184 @@
+import pytest
+from tables import EVENTS, HEADER, ROWS, as_csv, read, utc
+
+from floorcast.eventlog import FloorcastError, LogFormat
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "CaseID,ActivityID,CompleteTime,Resource",
+        "case:concept:name,concept:name,time:timestamp,org:resource",
+        "WORK_ORDER_NO,OPERATION_DESC,COMPLETED_AT,WORK_CENTER",
+        "Auftragsnummer,Arbeitsgang,Zeitstempel,Arbeitsplatz",
+        "AUFNR,LTXA1,BUDAT,ARBPL",
+        "Job #,Step Name,Finish Time (UTC),Station",
+        "dbo.log.LotId,dbo.log.Step,dbo.log.TrackOutTime,dbo.log.Equipment",
+    ],
+)
+def test_usual_names(tmp_path, header):
+    log = read(tmp_path, as_csv([header.split(",") + HEADER[4:], *ROWS]))
+    assert list(log.events()) == EVENTS
+
+
+def test_an_orders_own_dates_are_not_its_steps(tmp_path):
+    text = "Order,Step,Start Date,End Date,Booked At,Planned End\n"
+    text += "1,Saw,2024-03-01,2024-03-20,2024-03-11,2024-03-10\n"
+    text += "1,Pack,2024-03-01,2024-03-20,2024-03-12,2024-03-11\n"
+    log = read(tmp_path, text)
+    assert log.format.columns == {"case_id": "Order", "activity": "Step", "timestamp": "Booked At"}
+    assert next(log.events()).attributes["End Date"] == "2024-03-20T00:00:00Z"
+
+
+def unnamed(shop_events, *fields):
+    return [[getattr(event, field) for field in fields] for event in shop_events]
+
+
+@pytest.mark.parametrize("header", [[["A", "B", "C"]], []])
+def test_columns_are_found_by_content(tmp_path, shop_events, header):
+    log = read(tmp_path, as_csv(header + unnamed(shop_events, "activity", "timestamp", "case_id")))
+    found = [(event.case_id, event.activity) for event in log.events()]
+    assert found == [(event.case_id, event.activity) for event in shop_events]
+
+
+def test_two_readings_are_refused_and_a_setting_decides(tmp_path, shop_events):
+    rows = unnamed(shop_events, "case_id", "activity", "resource", "timestamp")
+    text = as_csv([["case", "B", "C", "time"], *rows])
+    with pytest.raises(FloorcastError, match=r"--activity-column.*'B', 'C'"):
+        read(tmp_path, text)
+    log = read(tmp_path, text, columns={"activity": "b"})
+    assert log.frame["activity"][0] == shop_events[0].activity
+
+
+def test_a_machine_is_not_taken_for_the_missing_case(tmp_path, shop_events):
+    rows = unnamed(shop_events, "activity", "timestamp", "resource")
+    with pytest.raises(FloorcastError, match="--case-column"):
+        read(tmp_path, as_csv([["activity", "timestamp", "Where"], *rows]))
+
+
+def test_a_mistyped_column_is_refused(tmp_path):
+    with pytest.raises(FloorcastError, match=r"'Mashine'.*'Machine'"):
+        read(tmp_path, as_csv(), columns={"resource": "Mashine"})
+
+
+def test_what_was_learned_holds_where_it_fits(tmp_path):
+    text = as_csv([["A", "B", "C", *HEADER[3:]], *ROWS])
+    first = read(tmp_path, text, columns={"case_id": "A", "activity": "B"}, skip_bad_rows=True)
+    learned = LogFormat.model_validate_json(first.format.model_dump_json())
+    assert not learned.skip_bad_rows
+    later = as_csv([["a", "b", "c", *map(str.upper, HEADER[3:])], ROWS[1]])
+    assert list(read(tmp_path, later, learned=learned).events()) == [EVENTS[1]]
+
+
+def test_the_contracts_names_beat_what_was_learned(tmp_path):
+    learned = read(tmp_path, as_csv()).format
+    text = "case_id,activity,timestamp,resource,Machine,Work Order\n1,Saw,2024-03-11,R,M,W\n"
+    [event] = read(tmp_path, text, learned=learned).events()
+    assert (event.case_id, event.resource) == ("1", "R")
+    assert event.attributes == {"Machine": "M", "Work Order": "W"}
+
+
+def test_beside_the_contracts_names_a_machine_is_an_attribute(tmp_path):
+    [event] = read(tmp_path, "case_id,activity,timestamp,machine\n1,Saw,2024-03-11,M\n").events()
+    assert (event.resource, event.attributes) == (None, {"machine": "M"})
+
+
+def test_a_mapping_for_live_messages_does_not_stop_a_plain_log(tmp_path):
+    mapping = {"case_id": "after.wo", "event_id": "source.lsn"}
+    assert len(read(tmp_path, "case_id,activity,timestamp\n1,a,2024-03-11\n", columns=mapping)) == 1
+
+
+def test_ties_keep_file_order(tmp_path):
+    rows = [["1", f"step {n}", f"2024-03-{11 + n % 2}"] for n in range(2000)]
+    log = read(tmp_path, as_csv([HEADER[:3], *rows]))
+    assert log.frame["activity"].to_list() == [row[1] for row in rows[::2] + rows[1::2]]
+
+
+def test_case_ids_that_a_spreadsheet_rounded_are_refused(tmp_path):
+    with pytest.raises(FloorcastError, match="rounded"):
+        read(tmp_path, "case,activity,time\n1.23457E+11,Saw,2024-03-11\n")
+
+
+def test_an_event_id_that_repeats_within_a_case_is_an_attribute(tmp_path):
+    text = "case,activity,time,event_id\n1,Saw,2024-03-11,10\n2,Saw,2024-03-11,10\n"
+    assert read(tmp_path, text + "1,Saw,2024-03-11,10\n").frame["event_id"].to_list() == ["10"] * 3
+    log = read(tmp_path, text + "1,Saw,2024-03-12,10\n")
+    assert [event.event_id for event in log.events()] == [None] * 3
+    assert [len(trace) for trace in log.traces()] == [2, 1]
+    assert "repeats within a case" in log.notes[0]
+
+
+def values(folder, *cells, name="x", separator=";", **options):
+    rows = [[*HEADER[:3], name], *([*ROWS[0][:3], cell] for cell in cells)]
+    log = read(folder, as_csv(rows, delimiter=separator), **options)
+    return [event.attributes.get(name) for event in log.events()]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,5", "1.200", "1.234,5"], [1.5, 1200, 1234.5]),
+        (["1.5", "1,200", "1,234.5", "1,00,000"], [1.5, 1200, 1234.5, 100_000]),
+        (["1\xa0234,5", "1'234", "0,125"], [1234.5, 1234, 0.125]),
+        (["\u22125", "(5)", "5-", "+5", "\uff15", "5 €", "1.5E+03"], [-5, -5, -5, 5, 5, 5, 1500]),
+        (["2", "n/a", "NaN", "inf", "#DIV/0!", "NULL", ""], [2, *[None] * 6]),
+        (["007", "7"], ["007", "7"]),
+        (["1234567890123456789", "7"], ["1234567890123456789", "7"]),
+        (["12E3", "7E2"], ["12E3", "7E2"]),
+        (["TRUE", "False", ""], [True, False, None]),
+        (["NA", "EU", "NULL"], ["NA", "EU", None]),
+        (["20.03.2024", "31.12.9999"], ["2024-03-20T00:00:00Z", None]),
+    ],
+)
+def test_attribute_values(tmp_path, cells, expected):
+    assert values(tmp_path, *cells) == expected
+
+
+def test_a_column_named_as_an_id_stays_text(tmp_path):
+    assert values(tmp_path, "4932", name="Tool ID") == ["4932"]
+    assert values(tmp_path, "4932", name="Paid") == [4932]
+
+
+def test_a_slip_does_not_turn_numbers_into_text(tmp_path):
+    assert values(tmp_path, *["5"] * 30, "about 5") == [*[5] * 30, None]
+
+
+def test_a_mark_that_could_be_either_is_not_guessed(tmp_path):
+    with pytest.raises(FloorcastError, match=r"line 2.*'1\.200'.*--decimal-comma"):
+        values(tmp_path, "1.200", "15")
+    assert values(tmp_path, "1.200", "15", decimal_comma=True) == [1200, 15]
+    assert values(tmp_path, "1.200", "1", separator=",") == [1.2, 1]
+    assert values(tmp_path, "1,200", separator=",") == [1200]
+
+
+def steps(folder, *rows, column="lifecycle:transition"):
+    table = [["1", step, f"2024-03-11 {hour}:00", *rest] for step, hour, *rest in rows]
+    return read(folder, as_csv([["case", "activity", "time", column, "resource", "x"], *table]))
+
+
+def test_starts_pair_with_completions_on_the_same_machine(tmp_path):
+    log = steps(
+        tmp_path,
+        ("Saw", 1, "START", "A", "only on the start"),
+        ("Saw", 2, "start", "B"),
+        ("Saw", 3, "complete", "B"),
+        ("Saw", 4, "complete", "A"),
+        ("Pack", 5, "complete"),
+        ("Ship", 6, "start"),
+    )
+    assert [(e.start_timestamp, e.timestamp.hour, e.attributes) for e in log.events()] == [
+        (utc("2024-03-11 02:00"), 3, {}),
+        (utc("2024-03-11 01:00"), 4, {"x": "only on the start"}),
+        (None, 5, {}),
+    ]
+    assert any("no completion" in note for note in log.notes)
+
+
+def test_a_lifecycle_with_other_words_is_an_attribute(tmp_path):
+    log = steps(tmp_path, ("Saw", 1, "schedule"), ("Saw", 2, "start"), ("Saw", 3, "complete"))
+    assert log.frame["lifecycle:transition"].to_list() == ["schedule", "start", "complete"]
+
+
+def test_a_status_pairs_only_if_it_comes_in_pairs(tmp_path):
+    assert len(steps(tmp_path, ("Saw", 1, "Started"), ("Saw", 2, "Finished"), column="Status")) == 1
+    assert len(steps(tmp_path, ("Saw", 1, "Finished"), ("Cut", 2, "Started"), column="Status")) == 2
