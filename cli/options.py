@@ -16,3 +16,6 @@ Device = Annotated[
 Timezone = Annotated[str | None, Option(help="The zone of timestamps that have no offset.")]
 Host = Annotated[str | None, Option(help="The address to listen on; loopback unless set.")]
 Port = Annotated[int | None, Option(help="The HTTP port.")]
+SAMPLER_HELP = (
+    "How --sample chooses: balanced, trace-im, logrank, logrank+, variant-last or trace-last."
+)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from floorcast.cli.options import Config, Device, LogPath
+from floorcast.cli.options import SAMPLER_HELP, Config, Device, LogPath
 from floorcast.cli.reading import Reading, reads_log
 
 if TYPE_CHECKING:
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 def train(
     log: LogPath,
     out: Annotated[str, Option(metavar="MODEL", help="The model store: a folder or a URL.")],
+    sample: Annotated[
+        float, Option(metavar="FRACTION", help="Learn from this share of the cases, such as 0.3.")
+    ] = 1,
+    sampler: Annotated[str, Option(metavar="NAME", help=SAMPLER_HELP)] = "balanced",
     seed: Annotated[int, Option(min=0, help="The same seed gives the same model.")] = 0,
     keep_attribute: Annotated[
         list[str] | None, Option(help="Use a column although it looks filled in afterwards.")
@@ -35,6 +39,8 @@ def train(
 
     trained = train_with_progress(
         history,
+        sample=sample,
+        sampler=sampler,
         seed=seed,
         device=settings.device,
         calendar=settings.calendar,

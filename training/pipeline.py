@@ -28,6 +28,7 @@ from floorcast.models.waves import Indices
 from floorcast.training import scoring
 from floorcast.training.examples import Examples, History
 from floorcast.training.fitting import fit, initialise, mean_losses
+from floorcast.training.sampling import DEFAULT_SAMPLER, thin
 from floorcast.training.scoring import Scores
 from floorcast.training.shortlisting import fit_shortlist
 
@@ -53,6 +54,8 @@ def train(
     log: Log | Iterable[Event],
     *,
     config: ModelConfig | None = None,
+    sample: float = 1,
+    sampler: str = DEFAULT_SAMPLER,
     seed: int = 0,
     device: str = "auto",
     calendar: Calendar | None = None,
@@ -66,13 +69,17 @@ def train(
     traces = _traces(log.events() if isinstance(log, Log) else log)
     ends = unfinished_cases(traces, end_activities, calendar, log_format.timezone)
     history = History.of(traces, ends.unfinished)
-    taught, held_out = _split(history)
+    history, everything, taught, held_out, weights = thin(
+        history, _held_out(history), sample, sampler, seed
+    )
     hindsight = hindsight_attributes(traces, ends.unfinished, log_format.timezone)
     left_out = {name: why for name, why in hindsight.items() if name not in keep_attributes}
     notes = [f"{ends}.", *(LEFT_OUT.format(name=name, why=why) for name, why in left_out.items())]
+    if sample < 1:
+        notes.append(f"Trained on a sample of {len(everything):,} cases, drawn by {sampler}.")
     card = ModelCard(
         config=config,
-        vocabulary=Vocabulary.learn(traces, left_out),
+        vocabulary=Vocabulary.learn(history.only(everything).traces, left_out),
         log_format=log_format,
         calendar=calendar,
     )
@@ -80,6 +87,7 @@ def train(
         torch.manual_seed(seed)
         model = Model(card).to(place)
         examples = Examples(history, model, place)
+        examples.rows.weight.copy_(torch.as_tensor(weights[examples.case]))
         held_out = examples.sample(held_out, scoring.MAX_EVENTS)
         untrained = model.network
         initialise(untrained, examples)
@@ -90,7 +98,6 @@ def train(
         scores = scoring.score(scoring.model_guesses(model, suffixes, examples, held_out), examples)
         card.leans_on = _leaned_on(model, history.only(examples.sample(held_out, 4000)), place)
 
-        everything = np.arange(len(traces))
         final = islice(fit(untrained, examples, everything, config, seed), rounds)
         for done, model.network in enumerate(final, 1):
             progress("Training on all cases", done, rounds)
@@ -106,7 +113,7 @@ def _traces(events: Iterable[Event]) -> list[list[Event]]:
     return list(by_case.values())
 
 
-def _split(history: History) -> tuple[Indices, Indices]:
+def _held_out(history: History) -> Indices:
     """Holds out the latest cases that have had time to finish; newer ones show too little."""
     first, last = np.array([[t[i].timestamp.timestamp() for t in history.traces] for i in (0, -1)])
     has_steps = np.array([len(trace) > 1 for trace in history.traces])
@@ -119,9 +126,7 @@ def _split(history: History) -> tuple[Indices, Indices]:
     long_case = np.quantile((last - first)[finished], 0.8)
     ripe = max(np.count_nonzero(first[finished] + long_case <= last.max()), len(finished) // 2)
     held = finished[:ripe][-round(HELD_OUT_SHARE * len(finished)) :]
-    cases = np.arange(len(history.traces))
-    is_held = (held[0] <= cases) & (cases <= held[-1])
-    return cases[~is_held], cases[is_held]
+    return np.arange(held[0], held[-1] + 1)
 
 
 def _stop_early(

@@ -1,0 +1,37 @@
+"""A history cut down to a sample, with held-out cases that no sampler has had a say in."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from floorcast.eventlog import FloorcastError
+from floorcast.models.features import Floats
+from floorcast.models.waves import Indices
+from floorcast.training.examples import History
+from floorcast.training.sampling.samplers import draw
+
+MIN_FINISHED_CASES = 3
+
+
+class Thinned(NamedTuple):
+    history: History  # the sample and the held-out cases; the indices below are into it
+    sampled: Indices
+    taught: Indices  # the sample without the held-out period
+    held_out: Indices
+    weights: Floats  # one a case
+
+
+def thin(history: History, held_out: Indices, fraction: float, sampler: str, seed: int) -> Thinned:
+    sampled, weights = draw(history.traces, history.unfinished, fraction, sampler, seed)
+    taught = np.setdiff1d(sampled, held_out)
+    finished = sum(len(history.traces[c]) > 1 and not history.unfinished[c] for c in taught)
+    if fraction < 1 and finished < MIN_FINISHED_CASES:
+        raise FloorcastError(
+            f"a {fraction:g} sample by {sampler} leaves {finished} finished cases of two steps or "
+            f"more to learn from, and it takes at least {MIN_FINISHED_CASES}; take a larger sample"
+        )
+    cases = np.union1d(sampled, held_out)
+    sampled, taught, held_out = (cases.searchsorted(some) for some in (sampled, taught, held_out))
+    weight_of_case = np.ones(len(cases))
+    weight_of_case[sampled] = weights
+    return Thinned(history.only(cases), sampled, taught, held_out, weight_of_case)

@@ -1,0 +1,36 @@
+"""A log's distinct routes, and which activities and directly-follows pairs each one holds."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from floorcast.models.vocabulary import Trace
+
+
+class Variants:
+    def __init__(self, traces: Sequence[Trace]) -> None:
+        routes = [tuple([event.activity for event in trace]) for trace in traces]
+        distinct = sorted(set(routes))  # so that neighbours begin alike
+        numbers = {route: number for number, route in enumerate(distinct)}
+        self.of_case = np.array([numbers[route] for route in routes])
+        self.cases = np.bincount(self.of_case)
+
+        names = list(chain.from_iterable(distinct))
+        codes = {name: code for code, name in enumerate(dict.fromkeys(names))}
+        activity = np.array([codes[name] for name in names])
+        variant = np.repeat(np.arange(len(distinct)), [len(route) for route in distinct])
+        follows = variant[1:] == variant[:-1]
+        pairs = (activity[:-1] * len(codes) + activity[1:])[follows]
+        known, pair = np.unique(pairs, return_inverse=True)
+
+        self.activities = csr_array((np.ones(len(activity)), (variant, activity)))
+        """[variants, activities]: how often each occurs."""
+        self.pairs = csr_array(
+            (np.ones(len(pair)), (variant[1:][follows], pair)), (len(distinct), len(known))
+        )
+        """[variants, pairs]."""
+
+    def __len__(self) -> int:
+        return len(self.cases)
