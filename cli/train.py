@@ -83,7 +83,7 @@ def show_scores(trained: "Trained") -> None:
         ("next activity, accuracy", "accuracy", "{:.1%}".format),
         ("next event, mean error", "next_error_seconds", duration),
         ("remaining time, mean error", "remaining_error_seconds", duration),
-        ("remaining time, within p10 to p90", "coverage", "{:.1%}".format),
+        ("remaining time, within p10 to p90", "remaining_coverage", "{:.1%}".format),
         ("route, similarity", "suffix_similarity", "{:.3f}".format),
     ):
         values = [getattr(scores, figure) for scores in (trained.scores, trained.naive_scores)]

@@ -69,9 +69,10 @@ def train(
     traces = _traces(log.events() if isinstance(log, Log) else log)
     ends = unfinished_cases(traces, end_activities, calendar, log_format.timezone)
     history = History.of(traces, ends.unfinished)
-    history, everything, taught, held_out, weights = thin(
-        history, _held_out(history), sample, sampler, seed
-    )
+    period = _held_out(history)
+    known = history.only(np.delete(np.arange(len(traces)), period))
+    history, everything, taught, held_out, weights = thin(history, period, sample, sampler, seed)
+    outcomes = scoring.Outcomes(history, held_out)
     hindsight = hindsight_attributes(traces, ends.unfinished, log_format.timezone)
     left_out = {name: why for name, why in hindsight.items() if name not in keep_attributes}
     notes = [f"{ends}.", *(LEFT_OUT.format(name=name, why=why) for name, why in left_out.items())]
@@ -88,21 +89,20 @@ def train(
         model = Model(card).to(place)
         examples = Examples(history, model, place)
         examples.rows.weight.copy_(torch.as_tensor(weights[examples.case]))
-        held_out = examples.sample(held_out, scoring.MAX_EVENTS)
         untrained = model.network
         initialise(untrained, examples)
 
         trial = fit(untrained, examples, taught, config, seed)
         rounds, model.network = _stop_early(trial, examples, held_out, config.patience, progress)
-        suffixes = list(fit_shortlist(model, examples, taught, seed))
-        scores = scoring.score(scoring.model_guesses(model, suffixes, examples, held_out), examples)
+        fit_shortlist(model, examples, taught, seed)
+        scores = scoring.score(scoring.served(model, outcomes), outcomes)
         card.leans_on = _leaned_on(model, history.only(examples.sample(held_out, 4000)), place)
 
         final = islice(fit(untrained, examples, everything, config, seed), rounds)
         for done, model.network in enumerate(final, 1):
             progress("Training on all cases", done, rounds)
         fit_shortlist(model, examples, everything, seed)
-    naive = scoring.score(scoring.naive_guesses(examples, taught, held_out), examples)
+    naive = scoring.score(scoring.after_the_last_step(known, outcomes), outcomes)
     return Trained(model.for_serving(place), len(held_out), scores, naive, notes)
 
 

@@ -1,6 +1,6 @@
 """Choosing the cases to train on."""
 
 from floorcast.training.sampling.samplers import DEFAULT_SAMPLER, SAMPLERS, Sample, check, draw
-from floorcast.training.sampling.thinning import thin
+from floorcast.training.sampling.thinning import spread, thin
 
-__all__ = ["DEFAULT_SAMPLER", "SAMPLERS", "Sample", "check", "draw", "thin"]
+__all__ = ["DEFAULT_SAMPLER", "SAMPLERS", "Sample", "check", "draw", "spread", "thin"]

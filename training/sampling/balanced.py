@@ -32,7 +32,7 @@ def balanced(
     # Every k-th case of this order gives each kind of case its share, more exactly than lots do.
     seconds = [(trace[-1].timestamp - trace[0].timestamp).total_seconds() for trace in traces]
     duration_band = np.argsort(seconds, kind="stable").argsort() * isqrt(size) // len(traces)
-    order = np.lexsort((variants.of_case, duration_band, unfinished))
+    order = np.lexsort((variants.of_case, duration_band, np.array(unfinished)))
     rest, count = order[~np.isin(order, kept)], size - len(kept)
     drawn = rest[(random.integers(len(rest)) + np.arange(count) * len(rest)) // count]
     return np.append(kept, drawn), np.repeat([1, len(rest) / count], [len(kept), count])

@@ -1,0 +1,71 @@
+"""Forecasts to be scored, and a model's, as it serves them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from floorcast.eventlog import Event
+from floorcast.models import Model
+from floorcast.models.features import Floats
+from floorcast.models.quantiles import REPORTED
+from floorcast.models.route import Route
+from floorcast.training.scoring.outcomes import Outcomes
+
+BATCH_EVENTS = 2000
+
+
+class Guesses(NamedTuple):
+    """A row for each of the outcomes. A baseline may have no opinion on times and routes."""
+
+    next_activity: Sequence[str]
+    next_seconds: Floats | None = None  # [rows, 3]: p10, p50, p90
+    remaining_seconds: Floats | None = None
+    routes: Sequence[Route] | None = None
+
+
+def served(model: Model, outcomes: Outcomes) -> Guesses:
+    """Plays the scored cases, and those that ran beside them, through the model's predictor."""
+    traces, predictor = outcomes.history.traces, model.predictor()
+    cases = outcomes.cases.tolist()
+    row_of = {(cases[trace], at): row for row, (trace, at) in enumerate(outcomes.prefixes())}
+    activities, routes = [""] * len(outcomes), list[Route]([()] * len(outcomes))
+    next_seconds, remaining_seconds = np.zeros((2, len(outcomes), len(REPORTED)))
+
+    stream, slot_of = _stream(outcomes), {}
+    for start in range(0, len(stream), BATCH_EVENTS):
+        slots, events, wanted, rows = [], [], [], []
+        for index, (event, case, position) in enumerate(stream[start : start + BATCH_EVENTS]):
+            if position == 1:
+                slot_of[case] = predictor.open()
+            slots.append(slot_of[case])
+            events.append(event)
+            if (row := row_of.get((case, position))) is not None:
+                wanted.append(index)
+                rows.append(row)
+            if position == len(traces[case]) and not outcomes.history.unfinished[case]:
+                predictor.close(slot_of.pop(case))
+        forecasts = predictor.predict(slots, events, wanted)
+        next_seconds[rows] = forecasts.next_seconds[:, REPORTED].round(3)
+        remaining_seconds[rows] = forecasts.remaining_seconds[:, REPORTED].round(3)
+        for row, best, route in zip(
+            rows, forecasts.next_activities[:, 0], forecasts.route, strict=True
+        ):
+            activities[row] = model.card.vocabulary.activities[best]
+            routes[row] = model.shortlist.routes[route]
+    return Guesses(activities, next_seconds, remaining_seconds, routes)
+
+
+def _stream(outcomes: Outcomes) -> list[tuple[Event, int, int]]:
+    """Events in time order, each with its case and position."""
+    begin = min(trace[0].timestamp for trace in outcomes.traces)
+    end = max(trace[-1].timestamp for trace in outcomes.traces)
+    history = outcomes.history
+    stream = [
+        (event, case, position)
+        for case, trace in enumerate(history.traces)
+        if trace[-1].timestamp >= begin or history.unfinished[case]
+        for position, event in enumerate(trace, 1)
+        if event.timestamp <= end
+    ]
+    return sorted(stream, key=lambda entry: entry[0].timestamp)

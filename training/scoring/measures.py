@@ -1,0 +1,131 @@
+"""Marks each forecast, and sums the marks up.
+
+Leaving out unfinished cases would flatter short forecasts, so they count for as much as was seen
+of them: a time stops at the horizon, and a route at the last step known.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from math import nan
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from rapidfuzz.distance import DamerauLevenshtein
+
+from floorcast.models.features import Floats
+from floorcast.training.examples import MAX_SUFFIX
+from floorcast.training.scoring.guesses import Guesses
+from floorcast.training.scoring.outcomes import Alphabet, Outcomes
+
+_LABELS = ("case", "position", "truth", "guess")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Each event counts once. A figure is NaN if no event can tell it."""
+
+    events: int
+    accuracy: float = nan
+    precision: float = nan
+    """This and the next two are plain means over the activities that came or were forecast."""
+    recall: float = nan
+    f_score: float = nan
+    weighted_precision: float = nan
+    """This and the next weigh each activity by how often it came; such a recall is `accuracy`."""
+    weighted_f_score: float = nan
+    next_error_seconds: float = nan
+    next_coverage: float = nan
+    next_width_seconds: float = nan
+    remaining_error_seconds: float = nan
+    remaining_coverage: float = nan
+    """Of the interval from p10 to p90."""
+    remaining_width_seconds: float = nan
+    suffix_similarity: float = nan
+    suffix_exact: float = nan
+    resource_similarity: float = nan
+
+
+def score(guesses: Guesses, outcomes: Outcomes) -> Scores:
+    return summarise(mark(guesses, outcomes))
+
+
+def mark(guesses: Guesses, outcomes: Outcomes) -> pl.DataFrame:
+    """A row a forecast, and a column for each figure that is a mean; null where it cannot tell."""
+    figures: dict[str, Floats] = {}
+    for name, quantiles, truth in (
+        ("next", guesses.next_seconds, outcomes.next_seconds),
+        ("remaining", guesses.remaining_seconds, outcomes.remaining_seconds),
+    ):
+        if quantiles is not None:
+            low, median, high = quantiles.T
+            watched = outcomes.watched_seconds
+            error = np.minimum(median, watched) - np.minimum(truth, watched)
+            figures[f"{name}_error_seconds"] = abs(error)
+            # Whether an interval is judged depends on the forecast alone, never on the outcome.
+            holds = (low <= truth) & (truth <= high)
+            figures[f"{name}_coverage"] = np.where(high < watched, holds, nan)
+            figures[f"{name}_width_seconds"] = high - low
+    if guesses.routes is not None:
+        figures["suffix_similarity"] = similarity = _similarity(guesses, outcomes, "activity")
+        figures["suffix_exact"] = np.floor(similarity)
+        if any(event.resource for trace in outcomes.traces for event in trace):
+            figures["resource_similarity"] = _similarity(guesses, outcomes, "resource")
+    labels = {
+        "case": outcomes.cases[outcomes.trace],
+        "position": outcomes.position,
+        "truth": pl.Series(outcomes.next_activity, dtype=pl.String),
+        "guess": pl.Series(guesses.next_activity, dtype=pl.String),
+    }
+    marks = pl.DataFrame(labels | figures, nan_to_null=True)
+    return marks.with_columns(accuracy=(pl.col("truth") == pl.col("guess")).cast(pl.Float64))
+
+
+def summarise(marks: pl.DataFrame) -> Scores:
+    means = marks.drop(_LABELS).mean().fill_null(nan).row(0, named=True)
+    return Scores(marks.height, **means, **_by_activity(marks.drop_nulls("truth")))
+
+
+def margins(marks: pl.DataFrame) -> dict[str, float]:
+    """Half the 95% confidence interval of each mean. A case's events err together."""
+    figures = pl.exclude(_LABELS)
+    deviations = marks.with_columns((figures - figures.mean()) / figures.count())
+    by_case = deviations.group_by("case", maintain_order=True).agg(figures.sum())
+    return by_case.select(1.96 * figures.pow(2).sum().sqrt()).row(0, named=True)
+
+
+def _by_activity(marks: pl.DataFrame) -> dict[str, float]:
+    if marks.is_empty():
+        return {}
+    truth, guess = (
+        pl.concat([marks["truth"], marks["guess"]]).rank("dense").to_numpy().reshape(2, -1) - 1
+    )
+    activities = max(truth.max(), guess.max()) + 1
+    came, forecast, right = (
+        np.bincount(codes, minlength=activities) for codes in (truth, guess, truth[truth == guess])
+    )
+    precision, f_score = right / forecast.clip(1), 2 * right / (came + forecast)
+    return {
+        "precision": float(precision.mean()),
+        "recall": float((right / came.clip(1)).mean()),
+        "f_score": float(f_score.mean()),
+        "weighted_precision": float(np.average(precision, weights=came)),
+        "weighted_f_score": float(np.average(f_score, weights=came)),
+    }
+
+
+def _similarity(
+    guesses: Guesses, outcomes: Outcomes, field: Literal["activity", "resource"]
+) -> Floats:
+    """One minus the Damerau-Levenshtein distance over the longer length."""
+    alphabet = Alphabet()
+    truths = [alphabet.spell(getattr(e, field) for e in trace) for trace in outcomes.traces]
+    spell = cache(lambda route: alphabet.spell(getattr(step, field) for step in route))
+    similarities = np.full(len(outcomes), nan)
+    for row, ((trace, position), route) in enumerate(
+        zip(outcomes.prefixes(), guesses.routes or (), strict=True)
+    ):
+        if truth := truths[trace][position : position + MAX_SUFFIX]:
+            guess = spell(route)[: len(truth) if outcomes.unfinished[row] else MAX_SUFFIX]
+            similarities[row] = DamerauLevenshtein.normalized_similarity(guess, truth)
+    return similarities

@@ -1,0 +1,56 @@
+"""What really followed each event of the scored cases."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from floorcast.models.waves import Indices
+from floorcast.training.examples import History
+
+
+class Outcomes:
+    """A row for each event after which its case went on, or is still to go on; case by case."""
+
+    def __init__(self, history: History, cases: Indices) -> None:
+        self.history = history
+        self.cases = cases
+        self.traces = [history.traces[case] for case in cases]
+        lengths = np.array([len(trace) for trace in self.traces])
+        trace = np.repeat(np.arange(len(cases)), lengths)
+        last = (lengths.cumsum() - 1)[trace]
+        place = np.arange(len(trace))
+        unfinished = np.array([history.unfinished[case] for case in cases], dtype=bool)[trace]
+        rows = np.flatnonzero(unfinished | (place < last))
+
+        self.trace: Indices = trace[rows]
+        """Into `traces`."""
+        self.position: Indices = (lengths[trace] - (last - place))[rows]
+        """The length of the prefix."""
+        self.unfinished = unfinished[rows]
+
+        events = [event for trace in self.traces for event in trace]
+        time = np.array([event.timestamp.timestamp() for event in events])
+        self.activity = [events[row].activity for row in rows]
+        self.next_activity = [events[row + 1].activity if row < last[row] else None for row in rows]
+        # A time that runs past the horizon is infinite: it is longer than was watched.
+        self.next_seconds = np.where(place < last, np.roll(time, -1) - time, np.inf)[rows]
+        self.remaining_seconds = np.where(unfinished, np.inf, time[last] - time)[rows]
+        self.watched_seconds = history.horizon - time[rows]
+
+    def __len__(self) -> int:
+        return len(self.trace)
+
+    def prefixes(self) -> Iterable[tuple[int, int]]:
+        """Each row's trace and position."""
+        return zip(self.trace.tolist(), self.position.tolist(), strict=True)
+
+
+class Alphabet(dict[str | None, str]):
+    """A character a name, since edit distances and look-ups are quickest on text."""
+
+    def __missing__(self, name: str | None) -> str:
+        self[name] = letter = chr(len(self) + 1)
+        return letter
+
+    def spell(self, names: Iterable[str | None]) -> str:
+        return "".join([self[name] for name in names])
