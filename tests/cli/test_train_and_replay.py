@@ -1,0 +1,89 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from floorcast.cli.settings import load_settings
+from floorcast.eventlog import FloorcastError
+
+FLOORCAST = Path(sys.executable).with_name("floorcast")
+
+
+def floorcast(*arguments):
+    run = subprocess.run([FLOORCAST, *map(str, arguments)], capture_output=True, text=True)
+    assert "Traceback" not in run.stderr
+    return run
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_a_plant_s_own_columns_and_zone_are_remembered(shop_events, tmp_path):
+    log, store, out = (tmp_path / name for name in ("log.csv", "model", "out.jsonl"))
+    rows = [f"{e.case_id};{e.activity};{e.timestamp:%Y-%m-%d %H:%M:%S}" for e in shop_events[:700]]
+    log.write_text("\n".join(["Los;Was;Wann", *rows]))
+    flags = ["--case-column", "Los", "--activity-column", "Was", "--timestamp-column", "Wann"]
+    trained = floorcast("train", log, "--out", store, *flags, "--timezone", "Asia/Tokyo")
+    assert trained.returncode == 0, trained.stderr
+    assert "naive" in trained.stdout
+
+    assert floorcast("replay", log, "--model", store, "--output", out).returncode == 0
+    predictions = lines(out)
+    assert [each["case_id"] for each in predictions] == [e.case_id for e in shop_events[:700]]
+    assert int(predictions[0]["timestamp"][11:13]) == (shop_events[0].timestamp.hour - 9) % 24
+
+
+def test_replay_writes_a_prediction_an_event_and_the_alerts(shop_log, shop_events, model_store):
+    out, alerts = shop_log.with_name("out.jsonl"), shop_log.with_name("alerts.jsonl")
+    run = floorcast("replay", shop_log, "--model", model_store, "--output", out, "--alerts", alerts)
+    assert run.returncode == 0, run.stderr
+    assert len(lines(out)) == len(shop_events)
+    late = {event.case_id for event in shop_events if event.final and event.timestamp > event.due}
+    alerted = {each["case_id"] for each in lines(alerts) if each["kind"] == "late_risk"}
+    assert len(late & alerted) > 0.6 * max(len(late), len(alerted))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("train {tmp}/absent.csv --out {tmp}/m", "absent.csv"),
+        ("replay {log} --model {tmp}/absent --output {tmp}/o", "no model in"),
+        ("replay {log} --model {model} --output {tmp}/absent/o", "No such file"),
+        ("replay {log} --model {model} --output {log}", "different files"),
+        ("train {log} --out {tmp}/m --timezone Mars/Olympus", "not a time zone"),
+    ],
+)
+def test_a_mistake_gets_a_clear_message(shop_log, model_store, tmp_path, arguments, words):
+    run = floorcast(*arguments.format(tmp=tmp_path, log=shop_log, model=model_store).split())
+    assert run.returncode == 1
+    assert words in run.stderr
+
+
+def test_the_demo_shows_orders_and_alerts():
+    run = floorcast("demo", "--cases", "200", "--seconds", "0")
+    assert run.returncode == 0, run.stderr
+    assert "open orders" in run.stdout
+    assert "due" in run.stdout
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
+    config = tmp_path / "floorcast.toml"
+    config.write_text('timezone = "Asia/Tokyo"\ndormant_days = 1\nretained_cases = 1')
+    monkeypatch.setenv("FLOORCAST_DORMANT_DAYS", "2")
+    monkeypatch.setenv("FLOORCAST_RETAINED_CASES", "2")
+    settings = load_settings(config, retained_cases=3, timezone=None)
+    assert (settings.timezone, settings.dormant_days, settings.retained_cases) == (
+        "Asia/Tokyo",
+        2,
+        3,
+    )
+
+
+def test_a_misspelt_setting_is_refused(tmp_path):
+    config = tmp_path / "floorcast.toml"
+    config.write_text('time_zone = "Asia/Tokyo"')
+    with pytest.raises(FloorcastError, match="time_zone"):
+        load_settings(config)
