@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from floorcast.cli.demo import demo
+from floorcast.cli.evaluate import evaluate
 from floorcast.cli.kafka import publish, worker
 from floorcast.cli.logs import convert, inspect
 from floorcast.cli.replay import replay
@@ -19,10 +21,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
+    demo,
     simulate,
     inspect,
     convert,
     train,
+    evaluate,
     replay,
     serve,
     worker,

@@ -91,7 +91,7 @@ def margins(marks: pl.DataFrame) -> dict[str, float]:
     figures = pl.exclude(_LABELS)
     deviations = marks.with_columns((figures - figures.mean()) / figures.count())
     by_case = deviations.group_by("case", maintain_order=True).agg(figures.sum())
-    return by_case.select(1.96 * figures.pow(2).sum().sqrt()).row(0, named=True)
+    return by_case.select(figures.pow(2).sum().sqrt() * 1.96).row(0, named=True)
 
 
 def _by_activity(marks: pl.DataFrame) -> dict[str, float]:

@@ -1,28 +1,18 @@
 from collections import Counter
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from itertools import pairwise
 
 import numpy as np
 import pytest
+from cases import traces_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from floorcast.eventlog import Event, FloorcastError
+from floorcast.eventlog import FloorcastError
 from floorcast.training.sampling import SAMPLERS, draw, rankings
 from floorcast.training.sampling.variants import Variants
 
-DAY_ONE = datetime(2024, 1, 1, tzinfo=UTC)
 any_routes = st.lists(st.text("abcd", min_size=1, max_size=6), min_size=1, max_size=25)
-
-
-def traces_of(routes, hours=None):
-    return [
-        [
-            Event(str(case), step, DAY_ONE + timedelta(hours=case + place * pace))
-            for place, step in enumerate(route)
-        ]
-        for case, (route, pace) in enumerate(zip(routes, hours or [1] * len(routes), strict=True))
-    ]
 
 
 def sampled(routes, fraction, sampler, seed=0):

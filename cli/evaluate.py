@@ -1,0 +1,141 @@
+"""`floorcast evaluate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from floorcast.cli.options import SAMPLER_HELP, Config, Device, LogPath
+from floorcast.cli.reading import Reading, reads_log
+from floorcast.eventlog.errors import FloorcastError
+
+if TYPE_CHECKING:
+    from floorcast.training.evaluation import Evaluation
+
+# No more to a table than fit in 80 columns.
+TABLES = (("Next activity",), ("Next event", "Remaining time"), ("Route", "Training"))
+
+
+@reads_log
+def evaluate(
+    log: LogPath,
+    preset: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A model to compare; may be repeated.")
+    ] = None,
+    sample: Annotated[
+        list[float] | None,
+        Option(metavar="FRACTION", help="A sample size to compare, 1 for all; may be repeated."),
+    ] = None,
+    sampler: Annotated[
+        list[str] | None, Option(metavar="NAME", help=f"{SAMPLER_HELP} May be repeated.")
+    ] = None,
+    split: Annotated[
+        Literal["time", "case"] | None,
+        Option(help="Unset: forward in time, or by case if the log is too short."),
+    ] = None,
+    by_prefix: Annotated[
+        bool, Option("--by-prefix", help="Also print the figures by prefix length.")
+    ] = False,
+    json: Annotated[Path | None, Option(dir_okay=False, help="Write every figure here.")] = None,
+    html: Annotated[Path | None, Option(dir_okay=False, help="Write a report here.")] = None,
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same figures.")] = 0,
+    keep_attribute: Annotated[
+        list[str] | None, Option(help="Use a column although it looks filled in afterwards.")
+    ] = None,
+    device: Device = None,
+    config: Config = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Compare models, samples and baselines on cases that they have not seen."""
+    from floorcast.cli.settings import load_settings
+    from floorcast.eventlog import read_log
+
+    settings = load_settings(config, device=device, keep_attributes=keep_attribute, **reading)
+    outputs = [path for path in (json, html) if path]
+    _check_outputs(log, outputs)
+    history = read_log(log, settings)
+    from floorcast.training.evaluation import html_report
+
+    choices = {"presets": preset, "samples": sample, "samplers": sampler}
+    evaluation = _evaluate_with_progress(
+        history,
+        **{name: given for name, given in choices.items() if given},
+        split=split,
+        seed=seed,
+        device=settings.device,
+        calendar=settings.calendar,
+        end_activities=settings.end_activities,
+        keep_attributes=settings.keep_attributes,
+    )
+    print(*evaluation.notes, sep="\n")
+    _show(evaluation, by_prefix)
+    if json:
+        json.write_bytes(evaluation.json())
+    if html:
+        html.write_text(html_report(evaluation, log.name), "utf-8")
+    for path in outputs:
+        print(f"Wrote {path}")
+
+
+def _check_outputs(log: Path, outputs: list[Path]) -> None:
+    """Before the training, which may take hours."""
+    if len({path.resolve() for path in (log, *outputs)}) <= len(outputs):
+        raise FloorcastError("the log, --json and --html must be different files")
+    for path in outputs:
+        if not path.parent.is_dir():
+            raise FloorcastError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+def _evaluate_with_progress(log: Any, **options: Any) -> "Evaluation":
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    from floorcast.training import evaluation
+
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task("Scoring the baselines", total=None)
+
+        def show(name: str, done: int, total: int) -> None:
+            bar.update(task, description=f"Training {name}", completed=done, total=total)
+
+        return evaluation.evaluate(log, progress=show, **options)
+
+
+def _show(evaluation: "Evaluation", by_prefix: bool) -> None:
+    import rich
+    from rich import box
+    from rich.table import Column, Table
+
+    from floorcast.training.evaluation.figures import Figure, by_group, figures_of, headlines
+
+    def table(figures: list[Figure], *first: str, title: str | None = None) -> Table:
+        columns = (
+            Column(f"{name * (figure is group[0])}\n{figure.label}\n{figure.unit}", justify="right")
+            for name, group in by_group(figures).items()
+            for figure in group
+        )
+        style: dict[str, Any] = {
+            "box": box.SIMPLE_HEAD,
+            "show_edge": False,
+            "padding": (0, 0, 0, 1),
+        }
+        return Table(*first, *columns, title=title, **style)
+
+    figures = figures_of(evaluation)
+    for groups in TABLES:
+        shown = [figure for figure in figures.values() if figure.group in groups]
+        overall = table(shown, "")
+        for result in evaluation.results:
+            cells = [figure.text(result) for figure in shown]
+            if set(cells) - {"-"}:
+                overall.add_row(result.name, *cells, style=None if result.model else "dim")
+        rich.print("", overall)
+    for result in evaluation.results if by_prefix else ():
+        shown = headlines(figures)
+        bands = table(shown, "steps", "events", title=result.name)
+        for band, scores in result.by_prefix.items():
+            bands.add_row(band, f"{scores.events:,}", *(figure.text(scores) for figure in shown))
+        rich.print("", bands)

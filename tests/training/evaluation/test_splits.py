@@ -1,0 +1,52 @@
+from datetime import timedelta
+
+import msgspec
+from cases import DAY_ONE, traces_of
+
+from floorcast.eventlog import Order, read_log
+from floorcast.training.evaluation.splits import split_log
+from floorcast.training.examples import History
+
+
+def split(folder, cases, hours, kind=None, orders=()):
+    events = [event for trace in traces_of(["abc"] * cases, [hours] * cases) for event in trace]
+    (folder / "log.jsonl").write_bytes(msgspec.json.Encoder().encode_lines([*events, *orders]))
+    log = read_log(folder / "log.jsonl")
+    return split_log(log, History.of(log.traces(), [False] * cases), kind)
+
+
+def closing(case, hours):
+    return Order(str(case), DAY_ONE + timedelta(hours=hours), status="closed")
+
+
+def test_the_history_stops_where_the_first_scored_case_starts(tmp_path):
+    orders = [closing(10, 15), closing(20, 90)]
+    kind, _, [(known, scored)] = split(tmp_path, 100, hours=2, orders=orders)
+    assert kind == "time"
+    assert scored.tolist() == list(range(80, 100))
+    assert max(m.timestamp for m in known.messages()) == DAY_ONE + timedelta(hours=79)
+    traces = known.traces()
+    assert [len(trace) for trace in traces[-5:]] == [3, 2, 2, 1, 1]
+    assert [trace[0].case_id for trace in traces if trace[-1].final] == ["10"]
+
+
+def test_folds_score_every_case_once_and_know_nothing_of_it(tmp_path):
+    orders = [closing(case, case + 5) for case in range(100)]
+    folds = split(tmp_path, 100, hours=2, kind="case", orders=orders).folds
+    assert sorted(case for fold in folds for case in fold.scored) == list(range(100))
+    for known, scored in folds:
+        messages = list(known.messages())
+        assert {int(m.case_id) for m in messages} == set(range(100)) - set(scored)
+        assert len(messages) == 80 * 4
+        assert messages == sorted(messages, key=lambda message: message.timestamp)
+
+
+def test_a_log_hardly_longer_than_its_cases_is_split_by_case_and_says_so(tmp_path):
+    kind, description, _ = split(tmp_path, 100, hours=20)
+    assert kind == "case"
+    assert "too short to split in time: 40 of the 80 earlier cases" in description
+    assert split(tmp_path, 100, hours=20, kind="time").kind == "time"
+
+
+def test_so_is_a_log_of_few_cases(tmp_path):
+    assert "24 cases would start before the cut and 6 after" in split(tmp_path, 30, 1).description

@@ -1,0 +1,56 @@
+"""Where a line chart's points and ticks go. The report's template draws them as SVG."""
+
+from collections.abc import Sequence
+from math import ceil, floor, isnan, log10
+from typing import NamedTuple
+
+LEFT, RIGHT, TOP, BOTTOM = 52, 508, 12, 208  # of the plot, in a picture of 520 by 260
+
+
+class Series(NamedTuple):
+    name: str
+    style: str  # a class in the report's style sheet
+    values: Sequence[float]
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    value: float
+
+
+class Chart:
+    def __init__(
+        self, title: str, across: str, labels: Sequence[str], series: Sequence[Series]
+    ) -> None:
+        self.title, self.across = title, across
+        values = [value for each in series for value in each.values if not isnan(value)]
+        ticks = _ticks(min(values, default=0), max(values, default=0))
+
+        def height(value: float) -> float:
+            return round(BOTTOM - (value - ticks[0]) / (ticks[-1] - ticks[0]) * (BOTTOM - TOP), 1)
+
+        pitch = (RIGHT - LEFT) / len(labels)
+        places = [round(LEFT + (index + 0.5) * pitch, 1) for index in range(len(labels))]
+        self.labels = list(zip(places, labels, strict=True))
+        self.ticks = [(height(tick), f"{tick:,.10g}") for tick in ticks]
+        self.lines = [
+            (
+                each,
+                [
+                    Point(x, height(value), value)
+                    for x, value in zip(places, each.values, strict=True)
+                    if not isnan(value)
+                ],
+            )
+            for each in series
+        ]
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """A few round numbers that span these two."""
+    rough = max(high - low, abs(high) / 1000) / 5 or 1
+    power = 10 ** floor(log10(rough))
+    step = next(power * times for times in (1, 2, 5, 10) if power * times >= rough)
+    first = floor(low / step)
+    return [step * number for number in range(first, max(ceil(high / step), first + 1) + 1)]

@@ -1,0 +1,155 @@
+"""Trains each contender on each fold, and scores them all on the same events."""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from itertools import pairwise, product
+from math import inf
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+
+from floorcast.eventlog import Calendar, FloorcastError, Log, unfinished_cases
+from floorcast.models import preset
+from floorcast.models.model import pick_device
+from floorcast.training import sampling, scoring
+from floorcast.training.evaluation.results import Contender, Evaluation, Result
+from floorcast.training.evaluation.splits import Split, SplitKind, split_log
+from floorcast.training.examples import History
+from floorcast.training.pipeline import MIN_FINISHED_CASES, Trained, train
+
+PREFIX_BANDS = (*range(11), 15, 20, 30, 50, 100, inf)  # where each ends
+UNFINISHED = (
+    "{count:,} scored cases are unfinished. They count for as much as was seen of them, so errors "
+    "are measured up to the end of the log, and the full ones are larger."
+)
+
+
+def evaluate(
+    log: Log,
+    *,
+    presets: Sequence[str] = ("default",),
+    overrides: Mapping[str, Any] = {},
+    samples: Sequence[float] = (1,),
+    samplers: Sequence[str] = (sampling.DEFAULT_SAMPLER,),
+    split: SplitKind | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    calendar: Calendar | None = None,
+    end_activities: Collection[str] = (),
+    keep_attributes: Collection[str] = (),
+    progress: Callable[[str, int, int], None] = lambda name, done, total: None,
+) -> Evaluation:
+    """Compares every preset at every sample size by every sampler, and the baselines."""
+    configs = {name: preset(name, **overrides) for name in presets}
+    contenders = _contenders(presets, samples, samplers)
+    pick_device(device)
+
+    def history_of(part: Log, whose: str) -> History:
+        traces = part.traces()
+        ends = unfinished_cases(traces, end_activities, calendar, log.format.timezone)
+        return _enough(History.of(traces, ends.unfinished), whose)
+
+    history = history_of(log, "the log")
+    chosen = split_log(log, history, split)
+    outcomes = [scoring.Outcomes(history, fold.scored) for fold in chosen.folds]
+    if not any(activity for each in outcomes for activity in each.next_activity):
+        raise FloorcastError("no scored case has a second step to forecast; try --split case")
+    known = [history_of(fold.known, "the training part of the log") for fold in chosen.folds]
+    baselines = [
+        _result(name, [scoring.mark(guess(k, o), o) for k, o in zip(known, outcomes, strict=True)])
+        for name, guess in scoring.BASELINES.items()
+    ]
+
+    scored = np.concatenate([fold.scored for fold in chosen.folds])
+    unfinished = sum(history.unfinished[case] for case in scored)
+    notes = [chosen.description, *[UNFINISHED.format(count=unfinished)] * bool(unfinished)]
+    torch.optim.AdamW([torch.zeros(1)])  # loads code, which no contender should be timed on
+    models, refusals = [], []
+    for done, contender in enumerate(contenders):
+        progress(contender.name, done, len(contenders))
+        learn = partial(
+            train,
+            config=configs[contender.preset],
+            sample=contender.sample,
+            sampler=contender.sampler or sampling.DEFAULT_SAMPLER,
+            seed=seed,
+            device=device,
+            calendar=calendar,
+            end_activities=end_activities,
+            keep_attributes=keep_attributes,
+        )
+        try:
+            models.append(_contend(contender, learn, chosen, outcomes))
+        except FloorcastError as error:  # the others may have taken hours
+            refusals.append(f"{contender.name} could not be trained: {error}")
+    if not models:
+        raise FloorcastError(refusals[0])
+    return Evaluation(
+        cases=len(history.traces),
+        events=sum(map(len, history.traces)),
+        first_event=history.traces[0][0].timestamp,
+        last_event=max(trace[-1].timestamp for trace in history.traces),
+        seed=seed,
+        split=chosen.kind,
+        scored_cases=len(scored),
+        unfinished_scored_cases=unfinished,
+        notes=log.notes + notes + [f"{refusal}." for refusal in refusals],
+        results=models + baselines,
+    )
+
+
+def _contenders(
+    presets: Sequence[str], samples: Sequence[float], samplers: Sequence[str]
+) -> list[Contender]:
+    for sample, sampler in product(samples, samplers):
+        sampling.check(sample, sampler)
+    if set(samples) == {1} and set(samplers) != {sampling.DEFAULT_SAMPLER}:
+        raise FloorcastError("a sampler needs a sample size; add one, such as --sample 0.3")
+    contenders = (
+        Contender(name, sample, sampler) if sample < 1 else Contender(name)
+        for name, sample, sampler in product(presets, sorted(samples, reverse=True), samplers)
+    )
+    return list(dict.fromkeys(contenders))
+
+
+def _enough(history: History, whose: str) -> History:
+    cases = zip(history.traces, history.unfinished, strict=True)
+    finished = sum(len(trace) > 1 and not unfinished for trace, unfinished in cases)
+    if finished < MIN_FINISHED_CASES:
+        raise FloorcastError(
+            f"{whose} has {finished} finished cases of two steps or more, and learning takes at "
+            f"least {MIN_FINISHED_CASES}; export a longer period, or check the case column"
+        )
+    return history
+
+
+def _contend(
+    contender: Contender,
+    learn: Callable[[Log], Trained],
+    split: Split,
+    outcomes: list[scoring.Outcomes],
+) -> Result:
+    marks, spent = [], np.zeros(2)
+    for fold, truth in zip(split.folds, outcomes, strict=True):
+        spent -= time.perf_counter(), time.process_time()
+        model = learn(fold.known).model
+        spent += time.perf_counter(), time.process_time()
+        marks.append(scoring.mark(scoring.served(model, truth), truth))
+    result = _result(contender.name, marks)
+    result.model = contender
+    result.training_seconds, result.training_cpu_seconds = (spent / len(marks)).tolist()
+    return result
+
+
+def _result(name: str, folds: list[pl.DataFrame]) -> Result:
+    marks = pl.concat(folds, how="diagonal")
+    by_prefix = {}
+    for before, last in pairwise(PREFIX_BANDS):
+        first = before + 1
+        label = f"{first}+" if last == inf else f"{first}-{last}" if last > first else str(first)
+        if len(band := marks.filter(pl.col("position").is_between(first, last))):
+            by_prefix[label] = scoring.summarise(band)
+    return Result(name, scoring.summarise(marks), scoring.margins(marks), by_prefix)
