@@ -68,7 +68,9 @@ def skew():
 def training():
     log = read_log(DATA / LOGS["WTMP"])
     models = evaluate(log, samples=[1, FRACTION], samplers=SAMPLERS, device="cpu").models
-    heading("trained on", "accuracy", "remaining, MAE", "coverage", "CPU seconds", "speed-up")
+    heading(
+        "trained on", "accuracy", "remaining MAE", "coverage", "route", "CPU seconds", "speed-up"
+    )
     for result in models:
         scores, seconds = result.scores, result.training_cpu_seconds
         row(
@@ -76,6 +78,7 @@ def training():
             f"{scores.accuracy:.2%}",
             f"{scores.remaining_error_seconds / 3600:.2f} hours",
             f"{scores.remaining_coverage:.0%}",
+            f"{scores.suffix_similarity:.3f}",
             f"{seconds:.1f}",
             f"{models[0].training_cpu_seconds / seconds:.1f}",
         )

@@ -1,4 +1,4 @@
-"""The default sampler: rare routes for certain, an even draw of the rest, and weights.
+"""The default sampler: rare routes and very long cases for certain, and an even draw of the rest.
 
 A case kept for certain stands for itself alone, and a drawn one for all that were passed over.
 So whichever cases are kept, a weighted total over the sample is unbiased for the log's.
@@ -15,7 +15,8 @@ from floorcast.models.vocabulary import Trace
 from floorcast.models.waves import Indices
 from floorcast.training.sampling.variants import Variants
 
-KEPT_SHARE = 1 / 3  # of the sample at most; more would leave the rest too few cases to go by
+# Of the sample, at most; more would leave the rest too few cases to go by.
+RARE_SHARE, LONG_SHARE = 1 / 3, 1 / 10
 
 
 def balanced(
@@ -27,15 +28,26 @@ def balanced(
 ) -> tuple[Indices, Floats]:
     shuffled = random.permutation(len(traces))
     _, first = np.unique(variants.of_case[shuffled], return_index=True)
-    kept = shuffled[first][_rare_variants(variants, int(KEPT_SHARE * size), random)]
+    rare = shuffled[first][_rare_variants(variants, int(RARE_SHARE * size), random)]
+    waits = np.array([_total_remaining_seconds(trace) for trace in traces])
+    by_wait = np.argsort(-waits, kind="stable")
+    longest = by_wait[: int(LONG_SHARE * size)]
+    # One of these, drawn or missed, would move every mean of a time.
+    kept = np.union1d(rare, longest[waits[longest] > waits.sum() / size])
 
     # Every k-th case of this order gives each kind of case its share, more exactly than lots do.
-    seconds = [(trace[-1].timestamp - trace[0].timestamp).total_seconds() for trace in traces]
-    duration_band = np.argsort(seconds, kind="stable").argsort() * isqrt(size) // len(traces)
-    order = np.lexsort((variants.of_case, duration_band, np.array(unfinished)))
+    rank = by_wait.argsort()
+    band = rank * isqrt(size) // len(traces)
+    common_route = np.where(variants.cases * size > len(traces), np.arange(len(variants)), -1)
+    order = np.lexsort((rank, common_route[variants.of_case], band, np.array(unfinished)))
     rest, count = order[~np.isin(order, kept)], size - len(kept)
     drawn = rest[(random.integers(len(rest)) + np.arange(count) * len(rest)) // count]
     return np.append(kept, drawn), np.repeat([1, len(rest) / count], [len(kept), count])
+
+
+def _total_remaining_seconds(trace: Trace) -> float:
+    end = trace[-1].timestamp
+    return sum((end - event.timestamp).total_seconds() for event in trace)
 
 
 def _rare_variants(variants: Variants, room: int, random: np.random.Generator) -> Indices:

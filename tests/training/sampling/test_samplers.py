@@ -114,6 +114,13 @@ def test_the_default_skews_neither_routes_nor_times_nor_open_cases_where_trace_i
     assert skew("trace-im").min() > 0.5
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_one_very_long_case_counts_once_in_every_sample(seed):
+    hours = [1] * 150 + [5000] + [1] * 149
+    cases, weights = draw(traces_of(["abc"] * 300, hours), [False] * 300, 0.1, seed=seed)
+    assert np.average(np.take(hours, cases), weights=weights) == pytest.approx(np.mean(hours))
+
+
 def test_over_many_seeds_every_case_counts_the_same():
     routes = ["abc"] * 14 + ["adc"] * 4 + ["axc", "ayc"]
     traces, totals = traces_of(routes), Counter()
