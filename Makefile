@@ -30,6 +30,7 @@ bench: install
 
 soak: install
 	$(BIN)/python benchmarks/soak_server.py
+	$(BIN)/python benchmarks/soak_kafka.py
 
 kafka:
 	deploy/kafka/run

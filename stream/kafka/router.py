@@ -9,11 +9,9 @@ from msgspec import msgpack
 from floorcast.eventlog import Decoder, MessageError
 from floorcast.stream.kafka.dead_letters import put_dead_letter
 from floorcast.stream.kafka.outbox import Outbox, partition_of
-from floorcast.stream.kafka.progress import Bundle
+from floorcast.stream.kafka.progress import Bundle, stretches
 from floorcast.stream.kafka.topics import Topics
 from floorcast.stream.outputs import Rejection
-
-_BUNDLE_BYTES = 256 * 1024
 
 
 class Router:
@@ -45,7 +43,8 @@ class Router:
             self._event_times[source] = message.timestamp.timestamp()
         self.positions[source] = position
         for partition, share in shares.items():
-            self._forward(source, partition, share)
+            for stretch, after in stretches(share, position):
+                self._put(source, partition, stretch, after)
         return rejections
 
     def announce(self) -> None:
@@ -58,17 +57,8 @@ class Router:
     def release(self) -> None:
         self.positions, self._announced, self._event_times = {}, {}, {}
 
-    def _forward(self, source: int, partition: int, share: list[ConsumerRecord]) -> None:
-        start = size = 0
-        for end, record in enumerate(share):
-            size += record.serialized_value_size
-            if size > _BUNDLE_BYTES and end > start:
-                self._put(source, partition, share[start:end], record.offset)
-                start, size = end, record.serialized_value_size
-        self._put(source, partition, share[start:], self.positions[source])
-
     def _put(
-        self, source: int, partition: int, records: list[ConsumerRecord], position: int
+        self, source: int, partition: int, records: Sequence[ConsumerRecord], position: int
     ) -> None:
         # The source's event time is true only once all of the stretch has been sent.
         whole = position == self.positions[source]

@@ -2,7 +2,15 @@
 
 from typing import Literal
 
-from pydantic import Field, FilePath, PositiveFloat, PositiveInt, SecretStr
+from pydantic import (
+    Field,
+    FilePath,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
 
 from floorcast.stream.server.settings import WebSettings
 
@@ -28,5 +36,12 @@ class KafkaSettings(WebSettings):
     """How often cases are stored. After a crash, about this much output is repeated."""
     session_seconds: PositiveFloat = 10
     """The silence after which a worker's partitions go to the others."""
-    stall_seconds: PositiveFloat = 120
+    stall_seconds: PositiveFloat = Field(default=120, validate_default=True)
     """A worker that makes no progress for this long exits. It is unhealthy after half of it."""
+
+    @field_validator("stall_seconds")
+    @classmethod
+    def _spans_some_checkpoints(cls, seconds: float, info: ValidationInfo) -> float:
+        if seconds < 4 * info.data.get("checkpoint_seconds", 0):
+            raise ValueError("must be at least 4 times checkpoint_seconds")
+        return seconds

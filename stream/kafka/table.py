@@ -30,6 +30,11 @@ _CLAIM_LOST = (
     errors.InvalidTxnState,
     errors.InvalidProducerIdMapping,
 )
+_SLOW_SECONDS = 20
+_SLOW_HINT = (
+    "Still waiting to begin a transaction. A cluster of under three brokers needs a lower "
+    "transaction.state.log.replication.factor and transaction.state.log.min.isr"
+)
 
 
 @dataclass
@@ -127,7 +132,11 @@ class CaseTable(faust.Table[str, Any]):
                 raise
             return producer
 
-        self._claims[number] = _Claim(await through_outage(start))
+        hint = asyncio.get_running_loop().call_later(_SLOW_SECONDS, logger.warning, _SLOW_HINT)
+        try:
+            self._claims[number] = _Claim(await through_outage(start))
+        finally:
+            hint.cancel()
 
     async def _release(self, number: int) -> None:
         self.held.pop(number, None)

@@ -6,9 +6,10 @@ events ─► route ─► by-case ─► predict ─► predictions, alerts
 
 import asyncio
 import logging
-from collections.abc import AsyncIterable, Callable
+from collections.abc import AsyncIterable, Callable, Sequence
 from typing import Any
 
+from aiokafka import ConsumerRecord
 from faust.types import TP
 from prometheus_client import CollectorRegistry
 
@@ -17,6 +18,7 @@ from floorcast.stream.kafka.connection import ClientOptions
 from floorcast.stream.kafka.metrics import WorkerMetrics
 from floorcast.stream.kafka.outbox import Outbox
 from floorcast.stream.kafka.partition import CasePartition
+from floorcast.stream.kafka.progress import stretches
 from floorcast.stream.kafka.router import Router
 from floorcast.stream.kafka.settings import KafkaSettings
 from floorcast.stream.kafka.table import CaseTable
@@ -80,13 +82,23 @@ class Worker:
     async def _predict(self, chunks: AsyncIterable[Chunk]) -> None:
         async for chunk in chunks:
             with chunk.handling():
-                if await self._follows_on(chunk):
-                    self.table.held[chunk.partition].apply(chunk.records, chunk.position)
-                    self._has_moved = True
-                await self._outbox.wait_for_room()
+                await self._mind_gap(chunk)
+                for records, position in stretches(chunk.records, chunk.position):
+                    self._apply(chunk.partition, records, position)
+                    await self._outbox.wait_for_room()
+                    await asyncio.sleep(0)  # Heartbeats and probes get through between steps.
 
-    async def _follows_on(self, chunk: Chunk) -> bool:
-        """After a gap, another worker has what is missing, unless this one can still write."""
+    def _apply(self, number: int, records: Sequence[ConsumerRecord], position: int) -> None:
+        try:
+            if partition := self.table.held.get(number):
+                partition.apply(records, position)
+                self._has_moved = True
+        except Exception:
+            del self.table.held[number]  # The worker ends now, and must not store half a step.
+            raise
+
+    async def _mind_gap(self, chunk: Chunk) -> None:
+        """Another worker has what is missing, and a write gives the partition up. Or nobody has."""
         partition = self.table.held.get(chunk.partition)
         first = chunk.position - len(chunk.records)
         if partition and first > partition.progress.position:
@@ -96,7 +108,6 @@ class Worker:
                         "Records %d to %d of %s partition %d are gone: going on without them",
                         *(partition.progress.position, first - 1, chunk.topic, chunk.partition),
                     )
-        return chunk.partition in self.table.held
 
     async def checkpoint(self) -> None:
         """Each step waits for the one before, so a crash at any point loses nothing.

@@ -65,10 +65,10 @@ class KafkaRun:
         plant.create("events", SOURCE_PARTITIONS)
         self._producer = plant.producer(**{"message.timeout.ms": 0})
 
-    def run(self, faults):
-        """Each fault strikes workers that are in the middle of their input."""
+    def run(self, faults, count):
+        """Sends `count` messages. Each fault strikes workers in the middle of their input."""
         rng, plant = random.Random(self._seed), self._plant
-        share = self._total // (3 * len(faults) + 1)
+        share, left_over = divmod(count, 3 * len(faults))
         for fault in faults:
             until(lambda: all(worker.is_ready() for worker in plant.workers))
             before = plant.ends("predictions")
@@ -78,7 +78,7 @@ class KafkaRun:
             time.sleep(rng.uniform(0, 0.2))  # Where in a checkpoint the fault falls.
             fault(plant, rng)
             self.send(share)
-        self.send(self._total)
+        self.send(left_over)
         plant.settle()
 
     def send(self, count, wait=True):

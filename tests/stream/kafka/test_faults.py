@@ -3,10 +3,10 @@
 import signal
 
 import pytest
-from chaos import kafka_run
+from chaos.kafka_run import KafkaRun, freeze, join, kill, kill_broker, leave
 from chaos.server_process import until
 from confluent_kafka import Consumer, TopicPartition
-from msgspec import msgpack
+from msgspec import json, msgpack
 
 from floorcast.stream import Case
 from floorcast.stream.kafka.partition import PROGRESS_KEY
@@ -119,15 +119,24 @@ def test_state_that_would_be_misread_stops_the_worker(plant, progress, words):
     assert worker.wait() == 1 and words in worker.output().splitlines()[-1]
 
 
+def test_a_step_that_fails_is_not_stored_and_its_input_stays(plant, step):
+    plant.create("by-case", 1)
+    good = {"format": 1, "source": 0, "position": 1, "event_time": None, "offsets": [0]}
+    good |= {"values": [json.encode(step("A", 0))], "sent_ms": [0]}
+    plant.send([msgpack.encode(good), msgpack.encode(good | {"format": 2})], "by-case")
+    worker = plant.start_worker(checkpoint_seconds=0.01)
+    assert worker.wait() == 1 and "cannot read" in worker.output().splitlines()[-1]
+    progress = [msgpack.decode(record.value()) for record in plant.records("cases")]
+    assert not any(each["position"] or each["sources"] for each in progress)
+
+
 def test_kills_freezes_joins_and_a_broker_restart_lose_nothing_and_apply_nothing_twice(
     plant, model
 ):
     total = 24_000
-    run = kafka_run.KafkaRun(plant, model, total, seed=1)
+    run = KafkaRun(plant, model, total, seed=1)
     plant.start_worker(), plant.start_worker()
-    run.run(
-        [kafka_run.kill, kafka_run.freeze, kafka_run.kill_broker, kafka_run.leave, kafka_run.join]
-    )
+    run.run([kill, freeze, kill_broker, leave, join], total)
     report = run.verify()
     assert not report.faults, report
     assert report.events > 0.9 * total and report.resent_events and report.malformed
