@@ -3,7 +3,7 @@
 from math import isnan
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
 from floorcast.cli.options import SAMPLER_HELP, Config, Device, LogPath
 from floorcast.cli.reading import Reading, reads_log
@@ -16,6 +16,16 @@ if TYPE_CHECKING:
 def train(
     log: LogPath,
     out: Annotated[str, Option(metavar="MODEL", help="The model store: a folder or a URL.")],
+    preset: Annotated[
+        str, Option(metavar="NAME", help="A published model, such as mmote, gpt or lstm.")
+    ] = "default",
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change one of the preset's settings."),
+    ] = None,
+    search: Annotated[
+        int, Option(min=0, metavar="N", help="Try N random settings on held-out cases.")
+    ] = 0,
     sample: Annotated[
         float, Option(metavar="FRACTION", help="Learn from this share of the cases, such as 0.3.")
     ] = 1,
@@ -30,15 +40,18 @@ def train(
     reading: Reading,
 ) -> None:
     """Learn a model from a log."""
+    from floorcast import models, training
     from floorcast.cli.settings import load_settings
     from floorcast.eventlog import read_log
 
     settings = load_settings(config, device=device, keep_attributes=keep_attribute, **reading)
+    changes = key_values(overrides or [])
+    shape = models.preset(preset, **changes)
     history = read_log(log, settings)
-    from floorcast.models import save_model
-
     trained = train_with_progress(
         history,
+        config=shape,
+        rivals=training.random_configs(shape, search, seed, fixed=changes),
         sample=sample,
         sampler=sampler,
         seed=seed,
@@ -47,10 +60,17 @@ def train(
         end_activities=settings.end_activities,
         keep_attributes=settings.keep_attributes,
     )
-    version = save_model(trained.model, out)
+    version = models.save_model(trained.model, out)
     print(*history.notes, *trained.notes, sep="\n")
     show_scores(trained)
     print(f"Saved version {version} in {out}")
+
+
+def key_values(overrides: list[str]) -> dict[str, str]:
+    if wrong := [text for text in overrides if "=" not in text]:
+        raise BadParameter(f"write {wrong[0]!r} as KEY=VALUE", param_hint="--set")
+    pairs = (text.split("=", 1) for text in overrides)
+    return {key.strip(): value.strip() for key, value in pairs}
 
 
 def train_with_progress(log: Any, **options: Any) -> "Trained":

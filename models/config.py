@@ -1,19 +1,102 @@
-"""The shape of a network and how it is fitted."""
+"""A model is inputs x encoding x trunk x heads. This says which, and how the whole is fitted."""
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+Measure = Literal["gap", "two_gaps", "elapsed", "position", "time_of_day", "time_of_week"]
+Input = Literal["all", "resource", "categories", "numbers", Measure]
+Weight = Annotated[float, Field(ge=0)]
+
+
+def _listed(value: Any) -> Any:
+    """On the command line, a list is written with commas."""
+    if not isinstance(value, str):
+        return value
+    return [part.strip() for part in value.split(",") if part.strip()]
+
+
+Inputs = Annotated[tuple[Input, ...], BeforeValidator(_listed)]
+Widths = Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)]
 
 
 class ModelConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    """As it stands, the default model."""
 
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    inputs: Inputs = ("all",)
+    """What the trunk is told of each event, besides its activity."""
+    side_inputs: Inputs = ()
+    """What is told of the latest event only: after the trunk, or in each layer of a decoder."""
+    encoding: Literal["one-hot", "index", "combination", "multi-encoder"] = "one-hot"
     width: PositiveInt = 64
-    experts: PositiveInt = 4
+
+    trunk: Literal["gru", "lstm", "rnn", "decoder", "bigru", "bilstm", "encoder", "flat"] = "gru"
+    layers: PositiveInt = 1
+    window: int = Field(default=32, ge=2)
+    """How many of a case's latest events are read, by a trunk other than gru, lstm and rnn."""
+    attention_heads: PositiveInt = 4
+    feedforward: PositiveInt = 64
+    side_width: PositiveInt = 128
+    positions: Literal["sine", "learned"] = "sine"
+    pooling: Literal["mean", "max"] = "mean"
+    dense: Widths = ()
+    """Layers after the trunk."""
+    chart_size: Annotated[int, Field(ge=0, le=512)] = 0
+    """The side, in pixels, of a chart of the cases that run beside this one; 0 for none."""
+    fusion: Widths = ()
+    """Layers after the chart has joined."""
+    shortcut: bool = True
+    """Whether the heads also see the latest event itself."""
+
+    net_per_task: bool = False
+    experts: int = Field(default=4, ge=0)
+    expert_width: PositiveInt | None = None
+    """`width` unless set."""
+    step_tower: Widths = ()
+    time_tower: Widths = ()
     shortlist: PositiveInt = 512
+
+    time_loss: Literal["quantile", "log-cosh", "absolute"] = "quantile"
+    task_weights: Annotated[tuple[Weight, Weight, Weight], BeforeValidator(_listed)] = (1, 1, 1)
+    """Of the next step, the next event's time and the remaining time."""
+    resource_weight: Weight = 0.2
     dropout: float = Field(default=0.1, ge=0, lt=1)
     blanking: float = Field(default=0.2, ge=0, lt=1)
     """How often training hides a resource or an attribute, so that none is indispensable."""
+    embedding_scale: PositiveFloat = 0.1
+    """The spread of the embeddings before training."""
     learning_rate: PositiveFloat = 4e-3
-    weight_decay: float = Field(default=0.05, ge=0)
+    weight_decay: Weight = 0.05
     batch_events: PositiveInt = 512
     max_rounds: PositiveInt = 80
     patience: PositiveInt = 6
+
+    @property
+    def has_attention(self) -> bool:
+        return self.trunk in ("decoder", "encoder")
+
+    @property
+    def reads_attributes(self) -> bool:
+        return not {"all", "categories", "numbers"}.isdisjoint(self.inputs + self.side_inputs)
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.has_attention and self.width % self.attention_heads:
+            raise ValueError(f"attention_heads must divide width, {self.width}")
+        if self.net_per_task and self.experts:
+            raise ValueError("with net_per_task the tasks share nothing, so experts must be 0")
+        if 0 < self.chart_size < 16:
+            raise ValueError("chart_size is halved four times, so it must be 0 or at least 16")
+        if not any(self.task_weights):
+            raise ValueError("one of task_weights must be above 0")
+        return self

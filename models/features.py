@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from floorcast.eventlog import Calendar, Event
 from floorcast.eventlog.messages import Value
+from floorcast.models.chart import lone_charts
+from floorcast.models.config import ModelConfig
+from floorcast.models.inputs import MEASURES, Layout
 from floorcast.models.vocabulary import START, Vocabulary, as_text
 from floorcast.models.waves import Indices
 
@@ -19,7 +22,7 @@ Floats = NDArray[np.float64]
 BLANK = 0  # the code of a value that is missing or was not seen in training
 HOUR, DAY = 3600, 86400
 # The first columns of a case's memory. Its attributes follow, then their running totals.
-FIRST, TIME, POSITION, ACTIVITY, STREAK, ATTRIBUTES = range(6)
+FIRST, EARLIER, TIME, POSITION, ACTIVITY, STREAK, ATTRIBUTES = range(7)
 
 
 class Features(NamedTuple):
@@ -40,7 +43,9 @@ class Codes(dict[Value, float]):
 
 
 class Featurizer:
-    def __init__(self, vocabulary: Vocabulary, timezone: str, calendar: Calendar | None) -> None:
+    def __init__(
+        self, config: ModelConfig, vocabulary: Vocabulary, timezone: str, calendar: Calendar | None
+    ) -> None:
         self._clock = calendar.clock(timezone) if calendar else None
         self._vocabulary = vocabulary
         self._zone = ZoneInfo(timezone)
@@ -56,10 +61,21 @@ class Featurizer:
             self.attributes.index(n) for n in vocabulary.numbers if n not in vocabulary.steady
         ]
         self.no_memory = np.zeros(ATTRIBUTES + len(self.attributes) + 2 * len(self._totalled))
-        self.no_memory[[FIRST, TIME]] = nan
+        self.no_memory[[FIRST, EARLIER, TIME]] = nan
         self.no_memory[ATTRIBUTES : ATTRIBUTES + len(self.attributes)] = nan
+        self._has_plain = self._has_chart = False  # until the default's numbers are counted
         nothing = self.encode(self.read([]), np.zeros(0, np.int64), self.no_memory[None][:0])
-        self.number_count = nothing.numbers.shape[1]
+        self.layout = Layout(
+            activities=len(vocabulary.activities),
+            resources=len(vocabulary.resources),
+            code_count=self.code_count,
+            code_columns=nothing.codes.shape[1],
+            categories=len(vocabulary.categories),
+            default_numbers=nothing.numbers.shape[1],
+            attribute_numbers=len(vocabulary.numbers),
+        )
+        self._has_plain = not {*MEASURES, "numbers"}.isdisjoint(config.inputs + config.side_inputs)
+        self._has_chart = config.chart_size > 0
 
     def _codes(self, values: Sequence[str]) -> Codes:
         self.code_count += len(values)
@@ -113,6 +129,10 @@ class Featurizer:
         numbers = np.column_stack(
             [np.sin(day_angle), np.cos(day_angle), local % DAY, elapsed, np.arcsinh(amounts)]
         )
+        if self._has_plain:
+            numbers = np.column_stack([numbers, self._plain(before, after, local)])
+        if self._has_chart:
+            numbers = np.column_stack([numbers, lone_charts(elapsed)])
         missing = np.isnan(after[:, ATTRIBUTES : ATTRIBUTES + len(self.attributes)])
         return Features(np.fmax(codes, BLANK).astype(np.int64), numbers, missing)
 
@@ -124,6 +144,20 @@ class Featurizer:
         """[events, `coded`]: the values that training did not learn."""
         blank: NDArray[np.bool_] = readings[:, 3 : 3 + len(self.coded)] == BLANK
         return blank
+
+    def _plain(self, before: Floats, after: Floats, local: Floats) -> Floats:
+        """The papers' inputs: `MEASURES`, then the numeric attributes as they were sent."""
+        time = after[:, TIME]
+        measures = {
+            "gap": np.nan_to_num(time - before[:, TIME]),
+            "two_gaps": np.nan_to_num(time - before[:, EARLIER]),
+            "elapsed": time - after[:, FIRST],
+            "position": after[:, POSITION],
+            "time_of_day": local % DAY,
+            "time_of_week": (local + 3 * DAY) % (7 * DAY),  # the epoch was a Thursday
+        }
+        amounts = after[:, ATTRIBUTES + len(self._categories) : ATTRIBUTES + len(self.attributes)]
+        return np.column_stack([*(measures[name] for name in MEASURES), amounts])
 
     def _working_hours(self, time: Floats, previous: Floats, first: Floats) -> list[Floats]:
         """Worked since the previous and the first event, and to be worked soon."""
@@ -152,6 +186,7 @@ class Featurizer:
         for size in sizes.tolist():
             wave, cases = slice(done, done + size), memory[:size]
             before[wave] = cases
+            cases[:, EARLIER] = cases[:, TIME]
             moved_on = cases[:, ACTIVITY, None] != sent[wave, ACTIVITY, None]
             np.copyto(cases, 0, where=moved_on & in_streak)
             np.copyto(cases, sent[wave], where=is_sent[wave])

@@ -1,34 +1,31 @@
 """The parts that networks are assembled from."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from floorcast.models.features import BLANK
 from floorcast.models.quantiles import LEVELS, MEDIAN
 
 
-class Encoding(nn.Module):
-    """An event as one vector: its codes' embeddings plus a projection of its numbers."""
+def side_by_side(*parts: Tensor | None) -> Tensor:
+    given = [part for part in parts if part is not None]
+    return torch.cat(given, dim=1) if len(given) > 1 else given[0]
 
-    mean: Tensor
-    spread: Tensor
 
-    def __init__(self, codes: int, numbers: int, width: int) -> None:
+class Dense(nn.Sequential):
+    """Layers of these widths, or none. The last is leaky, so that a narrow one cannot die."""
+
+    def __init__(self, inputs: int, widths: Sequence[int], dropout: float = 0) -> None:
         super().__init__()
-        self.embedding = nn.EmbeddingBag(codes, width, mode="sum")
-        self.projection = nn.Linear(numbers, width)
-        self.register_buffer("mean", torch.zeros(numbers))
-        self.register_buffer("spread", torch.ones(numbers))
-
-    def forward(self, codes: Tensor, numbers: Tensor) -> Tensor:
-        # A missing number reads as the usual one, and a wild one as merely large.
-        scaled = ((numbers - self.mean) / self.spread).nan_to_num(0).clamp(-6, 6)
-        present = (codes != BLANK).to(scaled.dtype)
-        vectors: Tensor = self.embedding(codes, per_sample_weights=present) + self.projection(
-            scaled
-        )
-        return vectors
+        self.size = inputs
+        for width in widths[:-1]:
+            self.extend([nn.Linear(self.size, width), nn.ReLU(), nn.Dropout(dropout)])
+            self.size = width
+        if widths:
+            self.extend([nn.Linear(self.size, widths[-1]), nn.LeakyReLU(0.1)])
+            self.size = widths[-1]
 
 
 class Experts(nn.Module):

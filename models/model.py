@@ -30,16 +30,12 @@ class Model(nn.Module):
         super().__init__()
         self.card = card
         self.version = "unsaved"
-        self.featurizer = Featurizer(card.vocabulary, card.log_format.timezone, card.calendar)
-        activities = len(card.vocabulary.activities)
-        self.network = Network(
-            card.config,
-            self.featurizer.code_count,
-            self.featurizer.number_count,
-            activities,
-            len(card.vocabulary.resources),
+        self.featurizer = Featurizer(
+            card.config, card.vocabulary, card.log_format.timezone, card.calendar
         )
-        self.shortlist = Shortlist(routes or [()], card.config.width, activities)
+        self.network = Network(card.config, self.featurizer.layout)
+        activities = len(card.vocabulary.activities)
+        self.shortlist = Shortlist(routes or [()], self.network.context_size // 2, activities)
 
     @property
     def log_format(self) -> LogFormat:

@@ -1,13 +1,22 @@
-"""The default network: a causal trunk under a mixture of experts, with a head for each question."""
+"""A network, assembled as its config says.
 
+The default is a one-hot encoding, a GRU, a mixture of experts, and a head for each question.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import PackedSequence
 
+from floorcast.models.chart import ChartReader
 from floorcast.models.config import ModelConfig
-from floorcast.models.layers import Encoding, Experts, TimeHead
+from floorcast.models.encodings import Encoding
+from floorcast.models.inputs import Layout
+from floorcast.models.layers import Dense, Experts, TimeHead, side_by_side
+from floorcast.models.trunks import new_trunk
+
+TASKS = 3  # the next step, the next event's time, the remaining time
 
 
 class Answers(NamedTuple):
@@ -18,40 +27,85 @@ class Answers(NamedTuple):
     remaining_seconds: Tensor  # [events, levels]
 
 
-class Network(nn.Module):
-    def __init__(
-        self, config: ModelConfig, codes: int, numbers: int, activities: int, resources: int
-    ) -> None:
+class Body(nn.Module):
+    """From features to contexts. The default has no side inputs, dense layers or chart."""
+
+    def __init__(self, config: ModelConfig, layout: Layout) -> None:
         super().__init__()
-        width = config.width
-        self.encoding = Encoding(codes, numbers, width)
-        self.trunk = nn.GRU(width, width)
+        codes, width = layout.code_count, config.width
+        columns = layout.columns(config.inputs, activity=True)
+        beside = layout.columns(config.side_inputs, activity=False)
+        self.encoding = Encoding(config.encoding, codes, columns, width)
+        self.side = Encoding("one-hot", codes, beside, width) if any(beside) else None
         self.dropout = nn.Dropout(config.dropout)
-        self.experts = Experts(2 * width, width, config.experts, tasks=3)
-        self.step_head = nn.Linear(width, activities + 1)
-        self.resource_head = nn.Linear(width, 1 + resources)
-        self.next_time_head = TimeHead(width)
-        self.remaining_head = TimeHead(width)
+        self.trunk = new_trunk(config, self.encoding.size, width if self.side else 0)
+        self.dense = Dense(self.trunk.size, config.dense, config.dropout)
+        self.chart = ChartReader(config.chart_size) if config.chart_size else None
+        self.fusion = Dense(self.dense.size + (self.chart.size if self.chart else 0), config.fusion)
+        self.shortcut = config.shortcut
+        self.size = self.fusion.size + (self.encoding.size if config.shortcut else 0)
+
+    def forward(
+        self, codes: Tensor, numbers: Tensor, sizes: Tensor, state: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        vectors = self.encoding(codes, numbers)
+        side = self.side(codes, numbers) if self.side else None
+        history, after = self.trunk(self.dropout(vectors), side, sizes, state)
+        chart = self.chart(numbers) if self.chart else None
+        summary = self.fusion(side_by_side(self.dense(history), chart))
+        return side_by_side(summary, vectors if self.shortcut else None), after
+
+
+class Network(nn.Module):
+    def __init__(self, config: ModelConfig, layout: Layout) -> None:
+        super().__init__()
+        self.config = config
+        bodies = [Body(config, layout) for _ in range(TASKS if config.net_per_task else 1)]
+        self.bodies = nn.ModuleList(bodies)
+        self.context_size = sum(body.size for body in bodies)
+        self.state_size = sum(body.trunk.state_size for body in bodies)
+        self.dropout = nn.Dropout(config.dropout)
+        width = (config.expert_width or config.width) if config.experts else bodies[0].size
+        self.experts = (
+            Experts(self.context_size, width, config.experts, TASKS) if config.experts else None
+        )
+        self.step_tower = Dense(width, config.step_tower)
+        self.next_time_tower = Dense(width, config.time_tower)
+        self.remaining_tower = Dense(width, config.time_tower)
+        self.step_head = nn.Linear(self.step_tower.size, layout.activities + 1)
+        self.resource_head = nn.Linear(self.step_tower.size, 1 + layout.resources)
+        self.next_time_head = TimeHead(self.next_time_tower.size)
+        self.remaining_head = TimeHead(self.remaining_tower.size)
 
     def advance(
         self, codes: Tensor, numbers: Tensor, sizes: Tensor, state: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """Runs events, in waves of these sizes, on from their cases' `state`.
 
-        Returns each event's context, [events, 2 * width], and the cases' new state.
+        Returns each event's context, [events, context_size], and the cases' new state,
+        [cases, state_size]. A case's state starts at zero.
         """
-        vectors = self.encoding(codes, numbers)
-        packed = PackedSequence(self.dropout(vectors), sizes)
-        history, state = self.trunk(packed, None if state is None else state[None])
-        return torch.cat([history.data, vectors], dim=1), state[0]
+        count = len(self.bodies)
+        states = [None] * count if state is None else state.chunk(count, dim=1)
+        pairs = zip(self.bodies, states, strict=True)
+        contexts, after = zip(
+            *(body(codes, numbers, sizes, own) for body, own in pairs), strict=True
+        )
+        return side_by_side(*contexts), side_by_side(*after)
 
     def answer(self, contexts: Tensor) -> Answers:
-        step, next_time, remaining = self.experts(self.dropout(contexts)).unbind(1)
+        step, next_time, remaining = self._for_each_task(self.dropout(contexts))
+        step = self.step_tower(step)
         logits = self.step_head(step)
         return Answers(
             logits[:, :-1],
             self.resource_head(step),
             logits[:, -1],
-            self.next_time_head(next_time),
-            self.remaining_head(remaining),
+            self.next_time_head(self.next_time_tower(next_time)),
+            self.remaining_head(self.remaining_tower(remaining)),
         )
+
+    def _for_each_task(self, contexts: Tensor) -> Sequence[Tensor]:
+        if self.experts:
+            return torch.unbind(self.experts(contexts), dim=1)
+        return contexts.chunk(TASKS, dim=1) if self.config.net_per_task else [contexts] * TASKS

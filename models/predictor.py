@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from floorcast.eventlog import Event
+from floorcast.models.chart import Neighbours
 from floorcast.models.features import Floats
 from floorcast.models.tally import Tally
 from floorcast.models.waves import Indices, Waves
@@ -30,13 +31,14 @@ class Predictor:
     def __init__(self, model: "Model") -> None:
         self._model = model
         weight = model.network.step_head.weight
-        self._states = weight.new_zeros(0, model.card.config.width)
+        self._states = weight.new_zeros(0, model.network.state_size)
         self._memories = np.zeros((0, len(model.featurizer.no_memory)))
         self._slot_count = 0
         self._free: list[int] = []
         self._opened: list[int] = []
         self._closed: list[int] = []
         self.tally = Tally(model.featurizer)
+        self.neighbours = Neighbours() if model.card.config.chart_size else None
 
     def open(self) -> int:
         """A slot for a case that starts from nothing."""
@@ -60,6 +62,8 @@ class Predictor:
         features = model.featurizer.encode(readings[waves.rows], waves.sizes, memories)
         self._memories[waves.cases] = memories
 
+        if self.neighbours:
+            self.neighbours.draw(events, features.numbers, waves.places())
         places = waves.places()[wanted]
         self.tally.add(readings[wanted], features.missing[places])
         cases, rows, codes = (

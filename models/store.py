@@ -40,7 +40,10 @@ def save_model(model: Model, store: str | Path) -> str:
     files.makedirs(folder, exist_ok=False)
 
     card = msgspec.Raw(model.card.model_dump_json())
-    weights = {name: tensor.float().cpu() for name, tensor in model.state_dict().items()}
+    weights = {
+        name: (tensor.float() if tensor.is_floating_point() else tensor).cpu()
+        for name, tensor in model.state_dict().items()
+    }
     files.pipe_file(f"{folder}/weights.safetensors", safetensors.torch.save(weights))
     files.pipe_file(
         f"{folder}/model.json",

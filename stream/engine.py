@@ -89,6 +89,8 @@ class Engine:
         rests = [c.heard + (0 if c.has_ended(self._end_activities) else patience) for c in cases]
         for rest, case in sorted(zip(rests, cases, strict=True), key=lambda pair: pair[0]):
             self._forecaster.release(case.id)
+            if neighbours := self._forecaster.predictor.neighbours:
+                neighbours.recall(case.events())
             self.floor.put(case, resting=rest == case.heard or rest < self.clock)
 
     def forget(self, case_ids: Iterable[str]) -> None:

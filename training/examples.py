@@ -11,6 +11,7 @@ from torch import Tensor
 
 from floorcast.eventlog import Event
 from floorcast.models import Model
+from floorcast.models.chart import Neighbours
 from floorcast.models.vocabulary import Trace
 from floorcast.models.waves import Indices, Waves
 
@@ -91,6 +92,9 @@ class Examples:
         features = featurizer.encode(readings[waves.rows], waves.sizes, memory)
         places = waves.places()
         codes, time = features.codes[places], readings[:, 0]
+        if model.card.config.chart_size:
+            in_turn = time.argsort(kind="stable")
+            Neighbours().draw((self.events[r] for r in in_turn), features.numbers, places[in_turn])
         self.next_activity = np.where(is_last, UNKNOWN, np.roll(codes[:, 0], -1) - 1)
         self._letters = "".join(map(chr, codes[:, 0].tolist()))
         after_last = np.where(self.finished, np.nan, inf)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from floorcast.models import ModelConfig
+from floorcast.models.encodings import Encoding
 from floorcast.models.features import BLANK
 from floorcast.models.network import Network
 from floorcast.models.waves import Indices
@@ -16,19 +17,17 @@ from floorcast.training.examples import Batch, Examples
 from floorcast.training.losses import task_losses
 
 MIN_STEPS, MAX_STEPS = 10, 100  # in a round, which is otherwise one pass over the cases
+MAX_STATE_NUMBERS = 2**26  # in one pass: a decoder's cache takes thousands for each case
 UNSEEN_ACTIVITIES = 0.01  # hidden in training, so that a new one is no shock
 
 
 def initialise(network: Network, examples: Examples) -> None:
     """Sets the scales of the inputs and of the times from the data."""
     rows = examples.rows
-    numbers = rows.numbers[rows.is_step].double()
-    mean = numbers.nanmean(0).nan_to_num(0)
-    spread = (numbers - mean).square().nanmean(0).sqrt().nan_to_num(0)
-    network.encoding.mean.copy_(mean)
-    # A number that never varied has taught the network nothing, so it is scaled to nothing.
-    network.encoding.spread.copy_(spread.where(spread > 1e-6, torch.inf))
-    nn.init.normal_(network.encoding.embedding.weight, std=0.1)
+    codes, numbers = rows.codes[rows.is_step], rows.numbers[rows.is_step]
+    for part in network.modules():
+        if isinstance(part, Encoding):
+            part.initialise(codes, numbers, network.config.embedding_scale)
     for head, seconds in (
         (network.next_time_head, rows.next_seconds),
         (network.remaining_head, rows.remaining_seconds),
@@ -83,7 +82,8 @@ def _blanked(codes: Tensor, share: float) -> Tensor:
 @torch.no_grad()
 def forward(network: Network, examples: Examples, cases: Indices) -> tuple[Indices, Tensor]:
     """The rows of these cases, and the context of each."""
-    batches = [examples.batch(group) for group in examples.groups(cases, 20_000)]
+    events = min(20_000, MAX_STATE_NUMBERS // network.state_size + 1)
+    batches = [examples.batch(group) for group in examples.groups(cases, events)]
     contexts = [network.advance(rows.codes, rows.numbers, sizes)[0] for rows, sizes, _ in batches]
     return np.concatenate([batch.origin for batch in batches]), torch.cat(contexts)
 

@@ -1,38 +1,49 @@
 """How wrong a network's answers are."""
 
+from math import log
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from floorcast.models.network import Answers, Network
-from floorcast.models.quantiles import LEVELS
+from floorcast.models.quantiles import LEVELS, MEDIAN
 from floorcast.training.examples import UNKNOWN, Rows
 
-RESOURCE_WEIGHT = 0.2
+INTERVAL_WEIGHT = 0.1  # beside a paper's loss, which knows only one figure for a time
 
 
 def task_losses(network: Network, answers: Answers, rows: Rows) -> Tensor:
-    """[events, 3]: the next step or the end, the next event's time, the remaining time."""
+    """[events, 3], weighted: the next step or the end, the next event's time, the time left."""
+    config = network.config
     step = F.cross_entropy(
         answers.next_logits, rows.next_activity, ignore_index=UNKNOWN, reduction="none"
     ) + F.binary_cross_entropy_with_logits(answers.end_logit, rows.ends, reduction="none")
-    step += RESOURCE_WEIGHT * F.cross_entropy(
+    step += config.resource_weight * F.cross_entropy(
         answers.resource_logits, rows.next_resource, ignore_index=UNKNOWN, reduction="none"
     )
-    next_time = pinball(answers.next_seconds, rows.next_seconds, rows.watched_seconds)
-    remaining = pinball(answers.remaining_seconds, rows.remaining_seconds, rows.watched_seconds)
-    return torch.stack(
-        [step, next_time / network.next_time_head.unit, remaining / network.remaining_head.unit],
-        dim=1,
-    )
+
+    def time_loss(quantiles: Tensor, truth: Tensor, unit: Tensor) -> Tensor:
+        miss = censored_miss(quantiles, truth, rows.watched_seconds)
+        if config.time_loss == "quantile":
+            return pinball(miss) / unit
+        error = miss[:, MEDIAN].abs() / unit
+        if config.time_loss == "log-cosh":
+            error = error + F.softplus(-2 * error) - log(2)  # cosh itself would overflow
+        return error + INTERVAL_WEIGHT * pinball(miss) / unit
+
+    next_time = time_loss(answers.next_seconds, rows.next_seconds, network.next_time_head.unit)
+    left = time_loss(answers.remaining_seconds, rows.remaining_seconds, network.remaining_head.unit)
+    return torch.stack([step, next_time, left], dim=1) * step.new_tensor(config.task_weights)
 
 
-def pinball(quantiles: Tensor, truth: Tensor, watched: Tensor) -> Tensor:
-    """Powell's censored quantile loss: forecast and truth both stop at the horizon.
+def censored_miss(quantiles: Tensor, truth: Tensor, watched: Tensor) -> Tensor:
+    """As in Powell's censored quantile loss, forecast and truth both stop at the horizon.
 
     So an unfinished case says only that its time is at least what was seen.
     """
-    levels = quantiles.new_tensor(LEVELS)
-    miss = truth.minimum(watched)[:, None] - quantiles.minimum(watched[:, None])
-    miss = miss.nan_to_num(0)
-    return 2 * (miss * (levels - (miss < 0).float())).mean(1)
+    return (truth.minimum(watched)[:, None] - quantiles.minimum(watched[:, None])).nan_to_num(0)
+
+
+def pinball(miss: Tensor) -> Tensor:
+    return 2 * (miss * (miss.new_tensor(LEVELS) - (miss < 0).float())).mean(1)

@@ -1,12 +1,13 @@
 """From a log to a model, with its errors on cases that it was not shown."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import islice
 from math import inf
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -30,12 +31,17 @@ from floorcast.training.examples import Examples, History
 from floorcast.training.fitting import fit, initialise, mean_losses
 from floorcast.training.sampling import DEFAULT_SAMPLER, thin
 from floorcast.training.scoring import Scores
+from floorcast.training.search import differences
 from floorcast.training.shortlisting import fit_shortlist
 
 MIN_FINISHED_CASES = 5
 HELD_OUT_SHARE = 0.15
 LEANING = 1.02  # a task's held-out loss without an attribute, over its loss with it
 LEFT_OUT = "Left out {name!r}: {why}. --keep-attribute brings it back."
+SEARCHED = (
+    "Tried {count} other settings. The best: {best}. "
+    "The held-out cases chose them, so their figures flatter a little."
+)
 
 Progress = Callable[[str, int, int | None], None]
 """Told the stage, the rounds done and, where it is known, how many there will be."""
@@ -54,6 +60,7 @@ def train(
     log: Log | Iterable[Event],
     *,
     config: ModelConfig | None = None,
+    rivals: Sequence[ModelConfig] = (),
     sample: float = 1,
     sampler: str = DEFAULT_SAMPLER,
     seed: int = 0,
@@ -63,7 +70,10 @@ def train(
     keep_attributes: Collection[str] = (),
     progress: Progress = lambda stage, done, total: None,
 ) -> Trained:
-    """Learns how long to train from the latest cases, then trains on every case for that long."""
+    """Learns how long to train from the latest cases, then trains on every case for that long.
+
+    Of `config` and its `rivals`, the one with the least loss on those cases is taken.
+    """
     config, place = config or ModelConfig(), pick_device(device)
     log_format = log.format if isinstance(log, Log) else LogFormat()
     traces = _traces(log.events() if isinstance(log, Log) else log)
@@ -76,6 +86,7 @@ def train(
     hindsight = hindsight_attributes(traces, ends.unfinished, log_format.timezone)
     left_out = {name: why for name, why in hindsight.items() if name not in keep_attributes}
     notes = [f"{ends}.", *(LEFT_OUT.format(name=name, why=why) for name, why in left_out.items())]
+    notes += _lacks_variety(traces)
     if sample < 1:
         notes.append(f"Trained on a sample of {len(everything):,} cases, drawn by {sampler}.")
     card = ModelCard(
@@ -84,19 +95,41 @@ def train(
         log_format=log_format,
         calendar=calendar,
     )
-    with torch.random.fork_rng([place] if place.type == "cuda" else []):
+
+    def prepared(config: ModelConfig) -> tuple[Model, Examples]:
         torch.manual_seed(seed)
-        model = Model(card).to(place)
+        model = Model(card.model_copy(update={"config": config})).to(place)
         examples = Examples(history, model, place)
         examples.rows.weight.copy_(torch.as_tensor(weights[examples.case]))
-        untrained = model.network
-        initialise(untrained, examples)
+        initialise(model.network, examples)
+        return model, examples
 
+    with torch.random.fork_rng([place] if place.type == "cuda" else []):
+        if rivals:
+            losses = {}
+            for done, each in enumerate([config, *rivals]):
+                progress("Trying settings", done, len(rivals) + 1)
+                model, examples = prepared(each)
+                trial = fit(model.network, examples, taught, each, seed)
+                losses[each] = _stop_early(trial, examples, held_out, each.patience).loss
+            progress("Trying settings", len(rivals) + 1, len(rivals) + 1)
+            given, config = config, min(losses, key=losses.__getitem__)
+            best = differences(given, config) or "the ones given"
+            notes.append(SEARCHED.format(count=len(rivals), best=best))
+
+        model, examples = prepared(config)
+        untrained = model.network
         trial = fit(untrained, examples, taught, config, seed)
-        rounds, model.network = _stop_early(trial, examples, held_out, config.patience, progress)
+        loss, rounds, model.network = _stop_early(
+            trial, examples, held_out, config.patience, progress
+        )
+        if loss == inf:
+            raise FloorcastError("training diverged; try a lower --set learning_rate=...")
         fit_shortlist(model, examples, taught, seed)
         scores = scoring.score(scoring.served(model, outcomes), outcomes)
-        card.leans_on = _leaned_on(model, history.only(examples.sample(held_out, 4000)), place)
+        if config.reads_attributes:
+            some = history.only(examples.sample(held_out, 4000))
+            model.card.leans_on = _leaned_on(model, some, place)
 
         final = islice(fit(untrained, examples, everything, config, seed), rounds)
         for done, model.network in enumerate(final, 1):
@@ -116,7 +149,7 @@ def _traces(events: Iterable[Event]) -> list[list[Event]]:
 def _held_out(history: History) -> Indices:
     """Holds out the latest cases that have had time to finish; newer ones show too little."""
     first, last = np.array([[t[i].timestamp.timestamp() for t in history.traces] for i in (0, -1)])
-    has_steps = np.array([len(trace) > 1 for trace in history.traces])
+    has_steps = np.array([len(trace) > 1 for trace in history.traces], dtype=bool)
     finished = np.flatnonzero(has_steps & ~np.array(history.unfinished, dtype=bool))
     if len(finished) < MIN_FINISHED_CASES:
         raise FloorcastError(
@@ -129,18 +162,48 @@ def _held_out(history: History) -> Indices:
     return np.arange(held[0], held[-1] + 1)
 
 
+def _lacks_variety(traces: Sequence[Sequence[Event]]) -> list[str]:
+    """Notes on what the log cannot teach, or an error if that is everything."""
+    longest = [event.activity for event in max(traces, key=len)]
+    one_route = all(
+        event.activity == longest[step] for trace in traces for step, event in enumerate(trace)
+    )
+    no_time = all(trace[0].timestamp == trace[-1].timestamp for trace in traces)
+    if one_route and no_time:
+        raise FloorcastError(
+            "the log is too uniform to learn from: every case takes the same steps, and no time "
+            "passes between them; check the activity and timestamp columns"
+        )
+    if one_route:
+        return ["Every case takes the same steps, so there is little but times to learn."]
+    if no_time:
+        return ["No time passes within a case, so all times will be 0; check the timestamp column."]
+    return []
+
+
+class Best(NamedTuple):
+    loss: float
+    rounds: int
+    network: Network
+
+
 def _stop_early(
-    rounds: Iterable[Network], examples: Examples, cases: Indices, patience: int, progress: Progress
-) -> tuple[int, Network]:
-    best_loss, best_round = inf, 0
+    rounds: Iterable[Network],
+    examples: Examples,
+    cases: Indices,
+    patience: int,
+    progress: Progress = lambda stage, done, total: None,
+) -> Best:
+    best = None
     for done, network in enumerate(rounds, 1):
         progress("Finding how long to train", done, None)
-        loss = float(mean_losses(network, examples, cases).sum())
-        if loss < best_loss:
-            best_loss, best_round, best = loss, done, deepcopy(network)
-        if done >= best_round + patience:
+        loss = float(mean_losses(network, examples, cases).sum().nan_to_num(inf, inf))
+        if not best or loss < best.loss:
+            best = Best(loss, done, deepcopy(network))
+        if done >= best.rounds + patience:
             break
-    return best_round, best
+    assert best
+    return best
 
 
 def _leaned_on(model: Model, history: History, device: torch.device) -> list[str]:

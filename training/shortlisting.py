@@ -36,8 +36,8 @@ def fit_shortlist(model: Model, examples: Examples, cases: Indices, seed: int) -
     similarity = cdist(suffixes, chosen, scorer=OSA.normalized_similarity, dtype=np.float32)
     clues = Shortlist.clues(contexts, model.network.answer(contexts), examples.rows.codes[rows, 0])
 
-    config, activities = model.card.config, len(model.card.vocabulary.activities)
-    model.shortlist = Shortlist(list(routes.values()), config.width, activities).to(clues.device)
+    width, activities = contexts.shape[1] // 2, len(model.card.vocabulary.activities)
+    model.shortlist = Shortlist(list(routes.values()), width, activities).to(clues.device)
     _fit_ridge(model.shortlist.similarity, clues, torch.as_tensor(similarity, device=clues.device))
     return routes
 

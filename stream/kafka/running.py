@@ -38,6 +38,7 @@ async def run_worker(
     # Faust logs a crash with its traceback. Here it is raised, and may be the user's to mend.
     for name in ("faust", "mode"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    _check_partitions(model, settings.partitions)  # Before any topic is made with too many.
     watchdog = Watchdog(settings.stall_seconds)
     with explaining_errors(settings), watchdog.watching(settings.broker):
         async with AsyncExitStack() as stack:
@@ -46,6 +47,7 @@ async def run_worker(
             await stack.enter_async_context(closing_briefly(admin.close, producer.stop))
             await asyncio.gather(admin.start(), producer.start())
             topics = await prepare_topics(admin, settings)
+            _check_partitions(model, topics.cases.partitions)
 
             share = _share_of_limits(engine_settings, topics.cases.partitions)
             outbox = Outbox(producer)
@@ -68,6 +70,14 @@ async def run_worker(
                 worker.checkpoint_forever(),
                 _trim_forever(admin, topics.by_case, worker, trim_seconds),
             )
+
+
+def _check_partitions(model: Model, partitions: int) -> None:
+    if model.card.config.chart_size and partitions > 1:
+        raise FloorcastError(
+            f"this model charts the whole floor, which {partitions} partitions would divide. Set "
+            "partitions to 1 (under a new topic_prefix if the topics exist), or use serve"
+        )
 
 
 def _share_of_limits(settings: EngineSettings, partitions: int) -> EngineSettings:

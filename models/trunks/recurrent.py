@@ -1,0 +1,40 @@
+"""The default trunk: one pass over a case, with a state of fixed size."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from floorcast.models.config import ModelConfig
+from floorcast.models.layers import side_by_side
+
+
+def recurrent_layers(config: ModelConfig, inputs: int) -> nn.RNNBase:
+    cell = config.trunk.removeprefix("bi")
+    layers: nn.RNNBase = {"gru": nn.GRU, "lstm": nn.LSTM, "rnn": nn.RNN}[cell](
+        inputs,
+        config.width,
+        config.layers,
+        dropout=config.dropout if config.layers > 1 else 0,
+        bidirectional=cell != config.trunk,
+    )
+    return layers
+
+
+class Recurrent(nn.Module):
+    def __init__(self, config: ModelConfig, inputs: int, side: int) -> None:
+        super().__init__()
+        self.layers = recurrent_layers(config, inputs)
+        self.has_cells = config.trunk == "lstm"
+        self.size = config.width + side
+        self.state_size = config.layers * config.width * (2 if self.has_cells else 1)
+
+    def forward(
+        self, vectors: Tensor, side: Tensor | None, sizes: Tensor, state: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        hidden: Tensor | tuple[Tensor, ...] | None = None
+        if state is not None:
+            stacked = state.reshape(len(state), -1, self.layers.hidden_size).transpose(0, 1)
+            hidden = stacked.contiguous().chunk(2) if self.has_cells else stacked.contiguous()
+        history, after = self.layers(PackedSequence(vectors, sizes), hidden)
+        stacked = torch.cat(after) if self.has_cells else after
+        return side_by_side(history.data, side), stacked.transpose(0, 1).flatten(1)
