@@ -55,6 +55,7 @@ _CLOCK = (
     r"(?: ?[\[(].*[\])]| [a-z]{3,4})?)?"
 )
 _SPELLINGS = [re.compile(day + _CLOCK) for day in _DAYS]
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ](?!24)\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)?", re.A)
 _YEAR_LAST = re.compile(r"^(\D+ \d{1,2}) (\d\d:.*) (\d{4})$")  # Mon Mar 11 07:05:00 UTC 2024
 _NUMBER = re.compile(r"(?:/date\()?(\d{5,19}(?:[.,]\d+)?)(?:(?:[-+]\d{4})?\)/)?")
 _COMPACT = re.compile(r"(?:19|20)\d{6}(?:\d{4}|\d{6})?")
@@ -67,6 +68,8 @@ class AmbiguousDate(ValueError):
 
 def read_date(text: str, day_first: bool | None) -> datetime:
     """Naive unless the text has an offset. Raises ValueError if it is no date."""
+    if _ISO.fullmatch(text):
+        return datetime.fromisoformat(text)
     text = " ".join(text.lower().split())
     if (number := _NUMBER.fullmatch(text)) and not _COMPACT.fullmatch(text):
         return _from_number(number[1].replace(",", "."))

@@ -10,7 +10,6 @@ from floorcast.eventlog.log_format import Role
 JOINED = " + "
 """Between the names of a date column and a time column that are read as one."""
 
-_CASE_PREFIX = re.compile(r"^(?:case:|\(case\) )")
 _ID_NAME = re.compile(
     r"(?i:(?:\b|_)(?:id|no|nr|code|key|sku)|nummer|#"
     r"|(?:part|item|serial|material|order|lot|batch|customer)[ _]?number)\.?$|[a-z]I[Dd]$"
@@ -33,7 +32,8 @@ def _times(stems: str) -> list[str]:
 # Best first.
 _USUAL: dict[Role, list[str]] = {
     "case_id": _spelled(
-        "caseconceptname case trace processinstance workorder productionorder prodorder "
+        "caseconceptname case trace processinstance procinst "
+        "workorder productionorder prodorder "
         "manufacturingorder shoporder joborder processorder wo mo job order fertigungsauftrag "
         "auftrag auftrags aufnr fall of ordredefabrication orden ordine 工单 ticket incident "
         "traveler traveller lot batch charge sfc serial serien workpiece",
@@ -42,7 +42,7 @@ _USUAL: dict[Role, list[str]] = {
     "activity": _spelled(
         "conceptname activity operation processstep routingstep workstep step task aktivitat "
         "arbeitsgang vorgang vorgangs arbeitsschritt tatigkeit ltxa1 vornr activite actividad "
-        "operacion attivita operazione atividade activiteit 工序 oper op action stage phase",
+        "operacion attivita operazione atividade activiteit 工序 oper op act action stage phase",
         _NAME_SUFFIXES,
     )
     + _spelled("eventname eventtype event ereignis"),
@@ -50,6 +50,7 @@ _USUAL: dict[Role, list[str]] = {
     + _times(
         "actualend actualfinish complete completed completion end ended finish finished "
         "operationend activityend stepend eventend istende ende fertig fin stop done trackout "
+        "clockout "
         "event activity confirmation confirmed booking booked posting transaction "
         "ruckmelde buchungs"
     )
@@ -57,13 +58,13 @@ _USUAL: dict[Role, list[str]] = {
     + TIME_WORDS[:-1],
     "start_timestamp": _times(
         "actualstart start started begin operationstart activitystart stepstart eventstart "
-        "iststart beginn debut inicio trackin"
+        "iststart beginn debut inicio trackin clockin"
     )
     + _spelled("isdd"),
     "resource": _spelled(
         "orgresource resource ressource machine workcenter workcentre workstation station "
         "equipment maschine arbeitsplatz arbpl maquina macchina recurso operator worker employee "
-        "performer originator technician user mitarbeiter",
+        "performer originator technician assignee user mitarbeiter",
         _NAME_SUFFIXES,
     ),
     "due": _times("due orderdue casedue promise promised")
@@ -79,7 +80,7 @@ STARTS = frozenset({"start", "started", "begin"})
 COMPLETES = frozenset({"complete", "completed", "end", "ended", "finish", "finished"})
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def key(name: str) -> str:
     """What is left of a name without its case, accents, spaces and marks."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold()))
@@ -102,7 +103,7 @@ def roles_named(names: Sequence[str | None]) -> int:
 
 def attribute_name(column: str) -> str:
     """The same whether the log came as XES, as pm4py's or Disco's CSV, or as JSON."""
-    return _CASE_PREFIX.sub("", column) or column
+    return column.removeprefix("case:").removeprefix("(case) ") or column
 
 
 def names_an_id(name: str) -> bool:

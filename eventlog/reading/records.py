@@ -41,10 +41,10 @@ def _flatten(
         raise MessageError(prefix[:-1], f"nests past the limit of {MAX_DEPTH} levels")
     for name, value in node.items():
         path = prefix + name
-        if not isinstance(value, dict | list):
+        if not isinstance(value, (dict, list)):
             if value is not None:
                 flat[path] = value
-        elif path in mapped or path in ROLES or (prefix == ATTRIBUTES):
+        elif path in mapped or path in ROLES or prefix == ATTRIBUTES:
             raise MessageError(path, "must be one value, not a list or an object")
         elif isinstance(value, dict):
             _flatten(value, path + ".", flat, mapped, depth + 1)

@@ -66,9 +66,16 @@ def check_size(rows: int, columns: int) -> None:
 
 def tidied(cells: pl.DataFrame) -> pl.DataFrame:
     """`values.tidy` for whole columns."""
-    text = pl.all().str.normalize("NFC").str.strip_chars(PADDING)
-    text = text.str.replace_all("\xa0", " ", literal=True)
-    return cells.select(text).select(pl.when(pl.all() != "").then(pl.all()))
+    return pl.DataFrame([_tidy(column) for column in cells])
+
+
+def _tidy(column: pl.Series) -> pl.Series:
+    column = column.str.strip_chars(PADDING)
+    wide = column.filter(column.str.len_bytes() != column.str.len_chars()).unique()
+    tidier = wide.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    if not tidier.equals(wide):
+        column = column.replace(wide, tidier)
+    return column.set(empty, None) if (empty := column.eq_missing("")).any() else column
 
 
 def named(columns: Iterable[pl.Series], names: Sequence[str | None]) -> pl.DataFrame:

@@ -64,10 +64,9 @@ class Translator:
 
     def _find(self, record: Record) -> dict[Role, list[str]]:
         """The paths that hold each field: the mapped ones, or else floorcast's own name."""
-        by_key = {key(path): path for path in record if path not in ROLES}
         found = {}
         for role, mapped in self._columns.items():
-            paths = [path if path in record else by_key.get(key(path), "") for path in mapped]
+            paths = [path if path in record else _alike(record, path) for path in mapped]
             if all(paths):
                 found[role] = paths
         taken = {path for paths in found.values() for path in paths}
@@ -155,13 +154,21 @@ class Translator:
         return text if kind == "text" or isinstance(value, str) or is_long_id else value
 
 
+def _alike(record: Record, wanted: str) -> str:
+    """The path that differs only in case and spaces, if there is one."""
+    wanted = key(wanted)
+    return next((path for path in record if key(path) == wanted and path not in ROLES), "")
+
+
 def _name(path: str, value: object) -> str | None:
+    if isinstance(value, str):
+        return tidy(value) or None
     is_whole = type(value) is int or (
         type(value) is float and value % 1 == 0 and abs(value) < 2**53
     )
-    if not (is_whole or isinstance(value, str)):
+    if not is_whole:
         raise MessageError(path, f"{shown(value)} is not a text or a whole number")
-    return tidy(as_text(value) or "") or None
+    return as_text(value)
 
 
 def _validated(fields: dict[str, Any], kind: type[Message]) -> Message:

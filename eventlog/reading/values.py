@@ -32,6 +32,8 @@ _SIGN = re.compile(r"[-\u2212](.+)|(.+)-|\((.+)\)")
 
 def tidy(text: str) -> str:
     """Texts that look the same become the same."""
+    if text.isascii():
+        return text.strip(PADDING)
     return unicodedata.normalize("NFC", text).strip(PADDING).replace("\xa0", " ")
 
 

@@ -97,9 +97,10 @@ def _typed(
     elif kind == "boolean":
         values = cells.str.to_lowercase().replace_strict(TRUTH, default=None)
     else:
-        values = read_times(cells, log_format.day_first, ZoneInfo(log_format.timezone))["first"]
-    lost = cells.is_not_null() & values.is_null()
-    if kind == "date":
-        text = pl.when(is_real(values)).then(values).dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ")
-        values = pl.select(text.str.replace(".000000", "", literal=True)).to_series()
-    return values, lost
+        texts = cells.drop_nulls().unique()
+        times = read_times(texts, log_format.day_first, ZoneInfo(log_format.timezone))["first"]
+        iso = pl.when(is_real(times)).then(times).dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ")
+        iso_texts = pl.select(iso.str.replace(".000000", "", literal=True)).to_series()
+        lost = cells.is_in(texts.filter(times.is_null()).implode()).fill_null(False)
+        return cells.replace(texts, iso_texts), lost
+    return values, cells.is_not_null() & values.is_null()

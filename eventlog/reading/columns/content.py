@@ -1,5 +1,6 @@
 """Tells the case, activity and timestamp by their content, where their names say nothing."""
 
+import re
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -8,13 +9,14 @@ from floorcast.eventlog.log_format import Role
 from floorcast.eventlog.reading.columns.times import holds_dates, read_times
 
 _MAX_CANDIDATES = 30
+_PLANNED = re.compile("(?i)plan|sched|target|due|promis|expect|requ|estim|forecast|soll")
 
 
 def by_content(cells: pl.DataFrame, free: list[str], found: dict[Role, str]) -> dict[Role, str]:
     """`found`, with what is missing filled in if only one reading is possible."""
     found = dict(found)
     if "timestamp" not in found:
-        dated = [name for name in free if holds_dates(cells[name])]
+        dated = [name for name in free if holds_dates(cells[name]) and not _PLANNED.search(name)]
         if "case_id" in found and (len(dated) > 1 or "start_timestamp" in found):
             dated = [name for name in dated if varies(cells[name], cells[found["case_id"]])]
         if len(dated) == 1:

@@ -129,6 +129,8 @@ def _impossible(times: pl.Series) -> pl.Series:
 
 def is_an_id(frame: pl.DataFrame, table: Table, column: str) -> bool:
     """Whether `event_id` tells a case's bookings apart. Some systems put the step's code there."""
+    if frame["event_id"].drop_nulls().is_unique().all():
+        return True
     ids = frame.select("case_id", "event_id", "activity", "timestamp").drop_nulls().unique()
     if not ids.select("case_id", "event_id").is_duplicated().any():
         return True

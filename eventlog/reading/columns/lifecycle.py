@@ -9,7 +9,7 @@ from floorcast.eventlog.reading.names import COMPLETES, STARTS, key
 from floorcast.eventlog.reading.table import Table
 from floorcast.eventlog.reading.values import shown
 
-_NAMES = ("lifecycletransition", "lifecycle", "transition")
+_NAMES = ("lifecycletransition", "lifecycle", "lifecycleid", "transition")
 _LOOSE_NAMES = ("eventtype", "eventstatus", "status", "state", "type", "event")
 _MAX_PARALLEL = 50
 

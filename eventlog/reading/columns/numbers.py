@@ -56,7 +56,8 @@ def _settled(table: Table, cells: pl.Series, doubtful: pl.Series, comma: bool | 
     """For a column in which each mark could as well separate thousands."""
     only_points = not cells.str.contains(",", literal=True).any()
     if table.separator is None and only_points:
-        return False
+        # A number cell has a decimal point, but never a zero at its end as a text cell may.
+        return bool(comma and (doubtful & cells.str.ends_with("0")).any())
     if comma is None:
         # Where decimals have a comma, programs separate cells with a semicolon.
         if table.separator != "," and (table.separator == ";" or not only_points):

@@ -99,6 +99,13 @@ def _by_name(table: Table, role: Role, free: list[str], found: Found) -> str | N
         fitting.sort(key=lambda column: column.null_count() > len(column) / 2)
     elif "case_id" in found and role in ("activity", "timestamp", "start_timestamp"):
         fitting = _of_steps(fitting, table.cells[found["case_id"]], role in REQUIRED_ROLES)
+    if (
+        role == "timestamp"
+        and "case_id" in found
+        and fitting
+        and _is_the_orders(table, fitting[0], free, found)
+    ):
+        return None
     if role in ("case_id", "activity") and fitting[1:] and not fitting[0].equals(fitting[1]):
         best, other = (shown(column.name) for column in fitting[:2])
         table.notes.append(f"Took {best} for {role}, not {other}; {_FLAGS[role]} chooses.")
@@ -122,3 +129,14 @@ def _of_steps(columns: list[pl.Series], cases: pl.Series, needed: bool) -> list[
     if not columns or (needed and not columns[1:]) or not cases.is_duplicated().any():
         return columns
     return [column for column in columns if varies(column, cases)] or (columns if needed else [])
+
+
+def _is_the_orders(table: Table, column: pl.Series, free: list[str], found: Found) -> bool:
+    """Whether this `End Date` never changes within a case, while some unnamed date does."""
+    cases = table.cells[found["case_id"]]
+    if "timestamp" in key(column.name) or column.n_unique() == 1 or varies(column, cases):
+        return False
+    others = [table.cells[name] for name in free]
+    return not any(map(holds_clocks, others)) and any(
+        holds_dates(other) and varies(other, cases) for other in others
+    )

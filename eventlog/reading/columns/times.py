@@ -1,5 +1,6 @@
 """Whole columns of dates."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -18,6 +19,15 @@ from floorcast.eventlog.reading.values import BLANKS
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_BLANK = f"(?i)^(?:{'|'.join(map(pl.escape_regex, sorted(BLANKS)))})$"
+_DAY, _CLOCK = "[0-9]{4}-[0-9]{2}-[0-9]{2}", "[0-9]{2}:[0-9]{2}:[0-5][0-9]"
+# What programs write most, which polars reads by itself and several times as fast.
+_ISO = {
+    f"{_DAY}T{_CLOCK}Z": "%Y-%m-%dT%H:%M:%SZ",
+    f"{_DAY} {_CLOCK}": "%Y-%m-%d %H:%M:%S",
+    f"{_DAY}T{_CLOCK}(?:[.][0-9]+)?(?:Z|[-+][0-9:]{{5}})": "%Y-%m-%dT%H:%M:%S%.f%#z",
+    f"{_DAY} {_CLOCK}(?:[.][0-9]+)?(?:Z|[-+][0-9:]{{5}})": "%Y-%m-%d %H:%M:%S%.f%#z",
+}
 _PAST_THE_HOUR = (
     r"^(?P<hour>[^:]*[ T_,][0-9]{1,2}):(?P<minutes>[0-5][0-9])"
     r"(?::(?P<seconds>[0-5][0-9])(?:[.,](?P<fraction>[0-9]+))?)?(?P<rest>[^:0-9].*)?$"
@@ -35,7 +45,8 @@ def is_date(text: str, numbers_too: bool = False) -> bool:
 
 
 def without_blanks(column: pl.Series) -> pl.Series:
-    return column.set(column.str.to_lowercase().is_in(BLANKS).fill_null(False), None)
+    blank = column.str.contains(_BLANK).fill_null(False)
+    return column.set(blank, None) if blank.any() else column
 
 
 def sample(column: pl.Series) -> list[str]:
@@ -55,10 +66,23 @@ def is_real(times: pl.Series) -> pl.Series:
 
 
 def read_times(column: pl.Series, day_first: bool | None, zone: ZoneInfo) -> pl.DataFrame:
-    """For each cell: its `first` and `last` possible instant, and if its day is `ambiguous`.
+    """For each cell: its `first` and `last` possible instant, and if its day is `ambiguous`."""
+    example = column.drop_nulls().first()
+    for shape, pattern in _ISO.items():
+        applies = pattern[-1] in "Zz" or zone.key == "UTC"
+        if (
+            applies
+            and re.fullmatch(shape, str(example))
+            and column.str.contains(f"^{shape}$").all()
+        ):
+            times = column.str.to_datetime(pattern, time_unit="us", time_zone="UTC", strict=False)
+            if times.count() == column.count():
+                return pl.DataFrame({"first": times, "last": times, "ambiguous": False})
+    return _read_by_hour(column, day_first, zone)
 
-    A log has far fewer hours than rows, so Python reads each hour once and polars adds the rest.
-    """
+
+def _read_by_hour(column: pl.Series, day_first: bool | None, zone: ZoneInfo) -> pl.DataFrame:
+    """A log has far fewer hours than rows: Python reads each hour once, and polars the rest."""
     parts = column.str.extract_groups(_PAST_THE_HOUR).struct.unnest()
     whole_hour = pl.concat_str("hour", pl.lit(":00"), pl.col("rest").fill_null(""))
     seconds = pl.col("minutes").cast(pl.Int64) * 60 + pl.col("seconds").cast(pl.Int64).fill_null(0)

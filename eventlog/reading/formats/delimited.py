@@ -19,8 +19,11 @@ def read_delimited(text: str, skip_bad_rows: bool) -> Table:
     fits = {separator: _fit(sample, separator) for separator in _SEPARATORS}
     separator = max(fits, key=fits.__getitem__)
     grid, lines = _split_quickly(text, separator) or _split(text, separator)
-    if "'" in text:  # what keeps a spreadsheet from running a text as a formula
-        grid = grid.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
+    if grid.width == 1:
+        raise FloorcastError("no comma, semicolon, tab or | outside quotes splits the lines")
+    # The two ways to make a spreadsheet show a cell as text, and not run or round it.
+    if "'" in text or '="' in text:
+        grid = grid.select(pl.all().str.replace(f"""^'({FORMULA})|^="(.*)"$""", "$1$2"))
     table = table_in(grid, lines, "line")
     table.separator = separator
     # A cell past the header's end shows that its row has been shifted.
@@ -61,16 +64,27 @@ def _fit(sample: list[str], separator: str) -> tuple[int, int, int]:
 
 def _split_quickly(text: str, separator: str) -> tuple[pl.DataFrame, pl.Series] | None:
     """For files in which each line is a row and every quote is where the standard puts it."""
-    lines = pl.Series([text]).str.split("\n").explode()
     cell = rf'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
-    if '"' in text and not lines.str.contains(f"^{cell}(?:[{separator}]{cell})*$").all():
-        return None
-    bare = lines.str.replace_all('"[^"]*"', "") if '"' in text else lines
-    width = bare.str.count_matches(separator, literal=True).sort()[-1] + 1
+    source = text.encode()
+    lines = pl.read_csv(
+        source,
+        has_header=False,
+        separator="\x1f",
+        quote_char=None,
+        schema={"line": pl.String},
+        truncate_ragged_lines=True,
+    ).to_series()
+    if '"' in text:
+        if not lines.str.contains(f"^{cell}(?:[{separator}]{cell})*$").all():
+            return None
+        lines = lines.str.replace_all('"[^"]*"', "")
+    width = lines.str.count_matches(separator, literal=True).fill_null(0).top_k(1).item() + 1
     check_size(len(lines), width)
-    names = separator.join(map(str, range(width)))
-    source = f"{names}\n{text}".encode()
-    grid = pl.read_csv(source, separator=separator, infer_schema=False)
+    del lines
+    schema = dict.fromkeys(map(str, range(width)), pl.String)
+    grid = pl.read_csv(
+        source, separator=separator, has_header=False, schema=schema, missing_columns="insert"
+    )
     return grid, pl.int_range(1, grid.height + 1, eager=True)
 
 

@@ -7,8 +7,7 @@ import lzma
 import re
 import zlib
 from pathlib import Path
-from typing import IO
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import chardet
 
@@ -25,7 +24,7 @@ from floorcast.eventlog.reading.values import shown
 MAX_BYTES = 4 * 2**30
 # Real logs pack 5 to 60 times. A small archive may pass the ratio, since it does no harm.
 MAX_PACKING = 200
-ALWAYS_UNPACKED_BYTES = 128 * 2**20
+ALWAYS_UNPACKED_BYTES = 64 * 2**20
 
 _PACKERS = {rb"\x1f\x8b": gzip, rb"\xfd7zXZ": lzma, rb"BZh\d1AY": bz2}
 _XML = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<\0?[?!lh]")
@@ -49,67 +48,72 @@ def read_file(path: Path, log_format: LogFormat) -> Table:
         return read_parquet(content)
     if _XML.match(content):
         return read_xes(content)
-    text = _text(content, log_format.encoding)
+    encoding = log_format.encoding or _encoding(content)
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise FloorcastError(f"{error}. Name the file's encoding with --encoding") from None
     del content
     if not text or text.isspace():
         raise FloorcastError("the file is empty")
     if _JSON.match(text) or {".jsonl", ".ndjson", ".json"} & {*map(str.lower, path.suffixes)}:
-        return read_json(text, log_format)
-    return read_delimited(text, log_format.skip_bad_rows)
+        table = read_json(text, log_format)
+    else:
+        table = read_delimited(text, log_format.skip_bad_rows)
+    if not (log_format.encoding or text.isascii() or encoding.lower().startswith("utf")):
+        table.notes.append(f"Read the text as {encoding}; --encoding chooses.")
+    return table
 
 
-def _text(content: bytes, encoding: str | None) -> str:
-    encoding = encoding or chardet.detect(
+def _encoding(content: bytes) -> str:
+    encoding = chardet.detect(
         content,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         max_bytes=max(len(content), 1),
         prefer_superset=True,
-    ).get("encoding")
+    )["encoding"]
     if not encoding:
         raise FloorcastError("this is not CSV, Excel, Parquet, XES or JSON Lines")
-    try:
-        return io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
-    except UnicodeError as error:
-        raise FloorcastError(f"{error}. Name the file's encoding with --encoding") from None
+    return encoding
 
 
 def _unpacked(content: bytes) -> bytes:
     """The one file in an archive. A workbook stays packed, once it is known to be harmless."""
-    limit = min(MAX_BYTES, max(ALWAYS_UNPACKED_BYTES, MAX_PACKING * len(content)))
     for start, library in _PACKERS.items():
         if re.match(start, content):
-            with library.open(io.BytesIO(content)) as stream:
-                content = _read(stream, limit)
-    # Twice, for a workbook that was zipped.
-    for _ in range(2):
+            packed, whole = io.BytesIO(content), io.BytesIO()
+            with library.open(packed) as stream:
+                while whole.write(stream.read(2**22)):
+                    _check_packing(packed.tell(), whole.tell())
+            content = whole.getvalue()
+    size = len(content)
+    for _ in range(2):  # twice, for a workbook that was zipped
         if not content.startswith(b"PK\3\4"):
             return content
         archive = ZipFile(io.BytesIO(content))
-        if sum(member.file_size for member in archive.infolist()) > limit:
-            raise _too_large(limit)
-        names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
+        _check_packing(size, sum(member.file_size for member in archive.infolist()))
+        members = [m for m in archive.infolist() if not re.search(r"/$|^__MACOSX/", m.filename)]
+        names = [member.filename for member in members]
         if {"[Content_Types].xml", "content.xml"} & set(names):
-            for name in names:
-                check_sheet(_read(archive.open(name), limit))
+            for member in members:
+                check_sheet(_member(archive, member))
             return content
-        if len(names) != 1:
+        if len(members) != 1:
             held = ", ".join(map(shown, names[:5]))
             raise FloorcastError(f"the archive holds {len(names)} files ({held}); unpack the log")
-        content = _read(archive.open(names[0]), limit)
+        content = _member(archive, members[0])
     raise FloorcastError("the archive holds another archive; unpack the log")
 
 
-def _read(stream: IO[bytes], limit: int) -> bytes:
-    whole = io.BytesIO()
-    while block := stream.read(2**22):
-        whole.write(block)
-        if whole.tell() > limit:
-            raise _too_large(limit)
-    return whole.getvalue()
+def _member(archive: ZipFile, member: ZipInfo) -> bytes:
+    """No more than its stated size is unpacked, and a false size fails the checksum."""
+    with archive.open(member) as stream:
+        return stream.read(member.file_size + 1)
 
 
-def _too_large(limit: int) -> FloorcastError:
-    return FloorcastError(
-        f"the archive unpacks past the limit of {limit >> 20:,} MiB for its size. "
-        "If you trust it, unpack it yourself"
-    )
+def _check_packing(packed: int, unpacked: int) -> None:
+    if unpacked > min(MAX_BYTES, max(ALWAYS_UNPACKED_BYTES, MAX_PACKING * packed)):
+        raise FloorcastError(
+            f"the archive unpacks past the limit of {MAX_PACKING} times its size, or "
+            f"{MAX_BYTES >> 30} GiB. If you trust it, unpack it yourself"
+        )

@@ -58,8 +58,11 @@ def _has_date(row: Sequence[str | None]) -> bool:
 
 def _drop_page_furniture(table: Table, header: Sequence[str | None]) -> None:
     """The header again, as pages and joined files have it, and ruled lines."""
-    same = (pl.nth(index).eq_missing(name) for index, name in enumerate(header) if name)
+    same = [pl.nth(index).eq_missing(name) for index, name in enumerate(header) if name]
     ruled = pl.all().str.contains(r"^[-=+:]+$").fill_null(True)
+    first = pl.first().str.contains(r"^[-=+:]").fill_null(True)
+    if not table.cells.select((first | same[0]).any()).item():
+        return
     found = table.cells.select(pl.all_horizontal(same) | pl.all_horizontal(ruled)).to_series()
     if found.any():
         table.notes.append(f"Left out {found.sum():,} ruled lines or repeats of the header.")

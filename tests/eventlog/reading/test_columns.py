@@ -11,6 +11,7 @@ from floorcast.eventlog import FloorcastError, LogFormat
         "case:concept:name,concept:name,time:timestamp,org:resource",
         "WORK_ORDER_NO,OPERATION_DESC,COMPLETED_AT,WORK_CENTER",
         "Auftragsnummer,Arbeitsgang,Zeitstempel,Arbeitsplatz",
+        "PROC_INST_ID_,ACT_NAME_,END_TIME_,ASSIGNEE_",
         "AUFNR,LTXA1,BUDAT,ARBPL",
         "Job #,Step Name,Finish Time (UTC),Station",
         "dbo.log.LotId,dbo.log.Step,dbo.log.TrackOutTime,dbo.log.Equipment",
@@ -28,6 +29,14 @@ def test_an_orders_own_dates_are_not_its_steps(tmp_path):
     log = read(tmp_path, text)
     assert log.format.columns == {"case_id": "Order", "activity": "Step", "timestamp": "Booked At"}
     assert next(log.events()).attributes["End Date"] == "2024-03-20T00:00:00Z"
+
+
+@pytest.mark.parametrize("other", ["End Date", "Planned End"])
+def test_a_plan_or_an_orders_end_is_never_the_timestamp(tmp_path, other):
+    ends = ["2024-03-20", "2024-03-20" if other == "End Date" else "2024-03-21"]
+    text = f"Order,Step,{other},When\n1,Saw,{ends[0]},2024-03-11\n1,Pack,{ends[1]},2024-03-12\n"
+    text += "2,Saw,2024-03-25,2024-03-13\n"
+    assert read(tmp_path, text).format.columns["timestamp"] == "When"
 
 
 def unnamed(shop_events, *fields):

@@ -33,6 +33,7 @@ SAVED_AGAIN = {
     "totals": as_csv([HEADER, *ROWS, ["Total", "", "", "", "2430", "1237.25", ""]]),
     "sqlcmd": as_csv([HEADER, ["---"] * 7, *ROWS]) + "\n(4 rows affected)\n",
     "header on each page": as_csv([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
+    "ids as formulas": CLEAN.replace("007,", '="007",'),
     "code fence": f"```csv\n{CLEAN}```\n",
     "columns reversed": as_csv([row[::-1] for row in (HEADER, *ROWS)]),
     "newest first": as_csv([HEADER, *ROWS[::-1]]),

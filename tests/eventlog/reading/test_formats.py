@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import subprocess
 import sys
 import zipfile
@@ -16,6 +17,7 @@ from tables import EVENTS, HEADER, ROWS, as_csv, read, utc
 
 from floorcast.eventlog import FloorcastError, read_log
 from floorcast.eventlog.reading.formats import files
+from floorcast.eventlog.reading.formats import xes as xes_format
 
 TYPED = [
     [case, step, datetime.fromisoformat(at), machine, int(quantity), float(weight), part]
@@ -79,6 +81,10 @@ FILES = {
     "parquet": parquet(),
     "xes": xes(),
     "xes, nested": xes('<string key="concept:name" value="not the activity"/>'),
+    "xes, comments": xes("<!-- <event> --><![CDATA[</trace>]]><?pi <event>?> a/>b"),
+    "xes, other quotes": xes().replace('"', "'").replace("ä", "&#228;").replace(" v", "\n v"),
+    "xes, prefixed": re.sub("<(/?)(?=[a-z])", r"<\1x:", xes()).replace("xmlns", "xmlns:x"),
+    "xes, on one line": xes().replace("\n", "").encode("utf-8-sig"),
     "xes, gzip": gzip.compress(xes().encode()),
     "xes, utf-16": xes(start='<?xml version="1.0" encoding="UTF-16"?>').encode("utf-16"),
     "xes, latin-1": xes(start='<?xml version="1.0" encoding="ISO-8859-1"?>').encode("latin-1"),
@@ -151,6 +157,12 @@ def test_a_workbook_with_times_of_day(tmp_path):
     assert (event.case_id, event.activity, event.timestamp) == ("1", "10", utc("2024-03-11 07:05"))
 
 
+def test_a_workbook_may_mix_numbers_and_texts_with_decimal_commas(tmp_path):
+    rows = [[*HEADER[:3], "a", "b", "c"], [*ROWS[0][:3], "1,5", "1.200", 1.125]]
+    [event] = read(tmp_path, workbook({"Log": rows})).events()
+    assert event.attributes == {"a": 1.5, "b": 1200, "c": 1.125}
+
+
 def test_two_sheets_of_events_need_a_choice(tmp_path):
     book = workbook({"March": [HEADER, *TYPED], "April": [HEADER, TYPED[0]]})
     with pytest.raises(FloorcastError, match="'March', 'April' with --sheet"):
@@ -187,9 +199,35 @@ def test_an_archive_that_unpacks_too_far_is_refused(tmp_path, monkeypatch, pack)
         ("<html><table></table></html>", "not XES"),
         (zipped(a="x", b="y"), "holds 2 files"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not CSV"),
-        ("<log>" + "<a>" * 200, "nests"),
+        ("<log><event/></log>", "in no trace"),
     ],
 )
 def test_what_is_no_log_is_refused_by_name(tmp_path, content, words):
     with pytest.raises(FloorcastError, match=words):
         read(tmp_path, content)
+
+
+def test_xes_is_read_alike_across_blocks_and_refused_by_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(xes_format, "_BLOCK_BYTES", 50)
+    assert list(read(tmp_path, xes()).events()) == EVENTS
+    with pytest.raises(FloorcastError, match="line 7, column 'time:timestamp'"):
+        read(tmp_path, xes().replace("<log", "<!-- a\nb --><log").replace("2024-03-11T10", ""))
+
+
+def test_xes_values_keep_their_marks(tmp_path):
+    log = read(tmp_path, xes().replace("Sägen", "a/> &lt;b&amp;'c' key=&quot;d"))
+    assert log.frame["activity"][0] == "a/> <b&'c' key=\"d"
+
+
+def test_a_zip_that_understates_its_size_is_refused(tmp_path):
+    stated = (2**23).to_bytes(4, "little")
+    with pytest.raises(FloorcastError, match="damaged"):
+        read(tmp_path, zipped(log=b"\n" * 2**23).replace(stated, (100).to_bytes(4, "little")))
+
+
+def test_pm4pys_own_objects(tmp_path):
+    pm4py = pytest.importorskip("pm4py")
+    (tmp_path / "log.xes").write_text(xes(), "utf-8")
+    frame = pm4py.read_xes(str(tmp_path / "log.xes"))
+    for source in (frame, pm4py.convert_to_event_log(frame), pm4py.convert_to_event_stream(frame)):
+        assert list(read_log(source).events()) == EVENTS
