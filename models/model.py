@@ -8,11 +8,13 @@ from torch import nn
 
 from floorcast.eventlog import Calendar, FloorcastError, LogFormat
 from floorcast.models.config import ModelConfig
+from floorcast.models.decoding.habits import Habits
+from floorcast.models.decoding.settings import DecodingSettings
 from floorcast.models.features import Featurizer
 from floorcast.models.network import Network
 from floorcast.models.predictor import Predictor
-from floorcast.models.route import Route
-from floorcast.models.shortlist import Shortlist
+from floorcast.models.rules import Rulebook
+from floorcast.models.shortlist import Activities, Shortlist
 from floorcast.models.vocabulary import Vocabulary
 
 
@@ -21,12 +23,13 @@ class ModelCard(BaseModel):
     vocabulary: Vocabulary
     log_format: LogFormat
     calendar: Calendar | None = None
+    habits: Habits = Habits()
     leans_on: list[str] = []
     """The attributes without which held-out forecasts were clearly worse."""
 
 
 class Model(nn.Module):
-    def __init__(self, card: ModelCard, routes: list[Route] | None = None) -> None:
+    def __init__(self, card: ModelCard, routes: list[Activities] | None = None) -> None:
         super().__init__()
         self.card = card
         self.version = "unsaved"
@@ -46,8 +49,10 @@ class Model(nn.Module):
         # between two routes. In double precision every runner gives the same answer.
         return self.to(device, torch.float64).eval().requires_grad_(False)
 
-    def predictor(self) -> Predictor:
-        return Predictor(self)
+    def predictor(
+        self, rules: Rulebook | None = None, settings: DecodingSettings | None = None
+    ) -> Predictor:
+        return Predictor(self, rules, settings or DecodingSettings())
 
 
 def pick_device(name: str) -> torch.device:

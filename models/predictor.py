@@ -1,34 +1,30 @@
 """Forecasts for batches of events. Each case's state waits in a slot, so no step is run twice."""
 
+from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from floorcast.eventlog import Event
 from floorcast.models.chart import Neighbours
+from floorcast.models.decoding.decoder import Estimates, Forecasts, SuffixDecoder
+from floorcast.models.decoding.search import Positions
+from floorcast.models.decoding.settings import DecodingSettings
 from floorcast.models.features import Floats
+from floorcast.models.rules import Rulebook
+from floorcast.models.rules.monitor import Standing
 from floorcast.models.tally import Tally
 from floorcast.models.waves import Indices, Waves
 
 if TYPE_CHECKING:
     from floorcast.models.model import Model
 
-NEXT_ACTIVITIES = 5
-
-
-class Forecasts(NamedTuple):
-    next_activities: Indices  # [events, ranks], into the vocabulary, best first
-    next_probabilities: Floats  # [events, ranks]
-    end_probability: Floats
-    next_seconds: Floats  # [events, levels]
-    remaining_seconds: Floats  # [events, levels]
-    route: Indices  # into the shortlist
-
 
 class Predictor:
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: "Model", rules: Rulebook | None, settings: DecodingSettings) -> None:
         self._model = model
         weight = model.network.step_head.weight
         self._states = weight.new_zeros(0, model.network.state_size)
@@ -37,7 +33,9 @@ class Predictor:
         self._free: list[int] = []
         self._opened: list[int] = []
         self._closed: list[int] = []
+        self._standings: dict[int, Standing] = {}
         self.tally = Tally(model.featurizer)
+        self.decoder = SuffixDecoder(model, rules, settings)
         self.neighbours = Neighbours() if model.card.config.chart_size else None
 
     def open(self) -> int:
@@ -55,49 +53,92 @@ class Predictor:
     def predict(self, slots: list[int], events: Sequence[Event], wanted: list[int]) -> Forecasts:
         """Moves each slot on by its events, and forecasts after those at the `wanted` indices."""
         self._prepare_slots()
-        model, device = self._model, self._states.device
-        waves = Waves.of(np.array(slots))
-        readings = model.featurizer.read(events)
+        featurizer, batch = self._model.featurizer, np.array(slots)
+        waves, readings = Waves.of(batch), featurizer.read(events)
         memories = self._memories[waves.cases]
-        features = model.featurizer.encode(readings[waves.rows], waves.sizes, memories)
-        self._memories[waves.cases] = memories
-
+        features = featurizer.encode(readings[waves.rows], waves.sizes, memories)
         if self.neighbours:
             self.neighbours.draw(events, features.numbers, waves.places())
         places = waves.places()[wanted]
         self.tally.add(readings[wanted], features.missing[places])
-        cases, rows, codes = (
-            torch.as_tensor(array, device=device) for array in (waves.cases, places, features.codes)
+
+        codes, rows = self._tensor(features.codes), self._tensor(places)
+        numbers = self._tensor(features.numbers).to(self._states.dtype)
+        positions = None
+        if self.decoder.search and wanted:
+            in_order = self._tensor(waves.places())
+            positions = self._in_rounds(batch, readings, codes[in_order], numbers[in_order], wanted)
+            contexts = positions.contexts
+        else:
+            self._memories[waves.cases] = memories
+            contexts = self._advance(waves, codes, numbers)[rows]
+        standings = self._follow(slots, events) if self.decoder.rules else []
+        return self.decoder.decode(
+            self._estimate(contexts, codes[rows, 0]),
+            [events[index] for index in wanted],
+            [standings[index] for index in wanted] if standings else [],
+            positions,
         )
-        numbers = torch.as_tensor(features.numbers, dtype=self._states.dtype, device=device)
-        contexts, self._states[cases] = model.network.advance(
+
+    def _advance(self, waves: Waves, codes: Tensor, numbers: Tensor) -> Tensor:
+        cases = self._tensor(waves.cases)
+        contexts, self._states[cases] = self._model.network.advance(
             codes, numbers, torch.as_tensor(waves.sizes), self._states[cases]
         )
-        return self._forecast(contexts[rows], codes[rows, 0])
+        return contexts
 
-    def _forecast(self, contexts: torch.Tensor, activity_codes: torch.Tensor) -> Forecasts:
+    def _in_rounds(
+        self, slots: Indices, readings: Floats, codes: Tensor, numbers: Tensor, wanted: list[int]
+    ) -> Positions:
+        """A search goes on from each wanted event's state, so each round stops a case at one."""
+        is_wanted = np.isin(np.arange(len(slots)), wanted)
+        answered: Counter[int] = Counter()
+        rounds = np.zeros_like(slots)
+        for index, (slot, stops) in enumerate(zip(slots.tolist(), is_wanted.tolist(), strict=True)):
+            rounds[index] = answered[slot]
+            answered[slot] += stops
+        parts = []
+        for turn in range(rounds.max() + 1):
+            rows = np.flatnonzero(rounds == turn)
+            waves = Waves.of(slots[rows])
+            rows, memories = rows[waves.rows], self._memories[waves.cases]
+            self._model.featurizer.encode(readings[rows], waves.sizes, memories)
+            self._memories[waves.cases] = memories
+            there = self._tensor(rows)
+            contexts = self._advance(waves, codes[there], numbers[there])
+            ends = np.flatnonzero(is_wanted[rows])
+            stopped = slots[rows[ends]]
+            tensors = contexts[self._tensor(ends)], self._states[self._tensor(stopped)]
+            parts.append((*tensors, self._memories[stopped], rows[ends]))
+        columns = list(zip(*parts, strict=True))
+        contexts, states = map(torch.cat, columns[:2])
+        memories, rows = map(np.concatenate, columns[2:])
+        return Positions(contexts, states, memories, readings[rows]).take(np.argsort(rows))
+
+    def _tensor(self, array: Floats | Indices) -> Tensor:
+        return torch.as_tensor(array, device=self._states.device)
+
+    def _follow(self, slots: list[int], events: Sequence[Event]) -> list[Standing]:
+        after, held, standings = self.decoder.monitor.after, self._standings, []
+        for slot, event in zip(slots, events, strict=True):
+            held[slot] = standing = after(held[slot], event)
+            standings.append(standing)
+        return standings
+
+    def _estimate(self, contexts: Tensor, activity_codes: Tensor) -> Estimates:
         answers = self._model.network.answer(contexts)
-        ranks = min(NEXT_ACTIVITIES, answers.next_logits.shape[1])
-        best = answers.next_logits.softmax(1).topk(ranks)
         parts = [
-            best.indices,
-            best.values,
+            answers.next_logits.softmax(1),
             answers.end_logit.sigmoid()[:, None],
             answers.next_seconds,
             answers.remaining_seconds,
             self._model.shortlist(contexts, answers, activity_codes)[:, None],
+            answers.resource_logits.max(1, keepdim=True).indices,
         ]
-        table = torch.cat(parts, dim=1).cpu().numpy().astype(np.float64)  # one transfer back
-        ends = np.cumsum([part.shape[1] for part in parts[:-1]])
-        activities, chances, end, next_seconds, remaining, route = np.hsplit(table, ends)
-        return Forecasts(
-            activities.astype(np.int64),
-            chances,
-            end[:, 0],
-            next_seconds,
-            remaining,
-            route[:, 0].astype(np.int64),
-        )
+        table = torch.cat(parts, dim=1).cpu().numpy().astype(np.float64, copy=False)  # one transfer
+        ends = np.cumsum([part.shape[1] for part in parts[:-2]])
+        chances, end, next_seconds, remaining, picks = np.hsplit(table, ends)
+        return Estimates(chances, end[:, 0], next_seconds, remaining, *picks.astype(np.int64).T)
 
     def _prepare_slots(self) -> None:
         if self._slot_count > len(self._states):
@@ -107,5 +148,7 @@ class Predictor:
         if self._opened:
             self._states[self._opened] = 0
             self._memories[self._opened] = self._model.featurizer.no_memory
+            if self.decoder.rules:
+                self._standings.update(dict.fromkeys(self._opened, self.decoder.monitor.start))
         self._free += self._closed
         self._opened, self._closed = [], []

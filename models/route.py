@@ -2,10 +2,16 @@
 
 from msgspec import Struct
 
+from floorcast.eventlog.messages import Value
 
-class RouteStep(Struct, frozen=True, gc=False):
+
+class RouteStep(Struct, frozen=True, omit_defaults=True, gc=False):
     activity: str
     resource: str | None
+    seconds: float | None = None
+    """From the prediction's timestamp until the step is completed."""
+    attributes: dict[str, Value] | None = None
+    """Values that a rule asks of the step."""
 
 
 Route = tuple[RouteStep, ...]

@@ -5,11 +5,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from floorcast.models.network import Answers
-from floorcast.models.route import Route
+
+Activities = tuple[str, ...]
 
 
 class Shortlist(nn.Module):
-    def __init__(self, routes: list[Route], width: int, activities: int) -> None:
+    def __init__(self, routes: list[Activities], width: int, activities: int) -> None:
         super().__init__()
         self.routes = routes
         self.similarity = nn.Linear(width + 2 * activities + 2, len(routes))
@@ -22,5 +23,5 @@ class Shortlist(nn.Module):
         return torch.cat([contexts[:, : contexts.shape[1] // 2], chances, last], dim=1)
 
     def forward(self, contexts: Tensor, answers: Answers, activity_codes: Tensor) -> Tensor:
-        best: Tensor = self.similarity(self.clues(contexts, answers, activity_codes)).argmax(1)
+        best: Tensor = self.similarity(self.clues(contexts, answers, activity_codes)).max(1).indices
         return best

@@ -16,7 +16,7 @@ from safetensors import SafetensorError
 
 from floorcast.eventlog import FloorcastError
 from floorcast.models.model import Model, ModelCard, pick_device
-from floorcast.models.route import Route
+from floorcast.models.shortlist import Activities
 
 FORMAT = 1
 
@@ -27,7 +27,7 @@ class Header(msgspec.Struct):
 
 class Description(Header):
     card: msgspec.Raw
-    routes: list[Route]
+    routes: list[Activities]
 
 
 def save_model(model: Model, store: str | Path) -> str:

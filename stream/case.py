@@ -39,7 +39,13 @@ class Case(Struct, omit_defaults=True, gc=False):
     voided: tuple[Event, ...] = ()
     prediction: Prediction | None = None
     alerts: tuple[str, ...] = ()
-    """The kinds that are raised."""
+    """The kinds that are raised, and for a rule `kind:rule`."""
+    rulebook: str = ""
+    """The digest of the rules that its alerts and deadlines follow."""
+    reviews: int = 0
+    """How often the rules have changed between its messages."""
+    deadlines: tuple[tuple[float, str], ...] = ()
+    """When each rule will be broken, in epoch seconds, unless a step comes first."""
 
     def dump(self) -> bytes:
         return FORMAT + _pack(self)
@@ -110,7 +116,10 @@ class Case(Struct, omit_defaults=True, gc=False):
     def _rebuilt(
         self, events: list[Event], orders: tuple[Order, ...], voided: tuple[Event, ...]
     ) -> Self:
-        case = type(self)(self.id, self.opened, self.revision, alerts=self.alerts)
+        kept = ("prediction", "alerts", "rulebook", "reviews", "deadlines")
+        case = type(self)(
+            self.id, self.opened, self.revision, **{n: getattr(self, n) for n in kept}
+        )
         for event in events:
             case.append(event)
         if orders or voided:
@@ -125,6 +134,10 @@ class Case(Struct, omit_defaults=True, gc=False):
     def _check_size(steps: int, orders: tuple[Order, ...], voided: tuple[Event, ...]) -> None:
         if steps + (len(_pack((orders, voided))) if orders or voided else 0) > MAX_HISTORY_BYTES:
             raise MessageError("case_id", f"the case is at its limit of {MAX_HISTORY_BYTES} bytes")
+
+    @property
+    def is_cancelled(self) -> bool:
+        return next((o.status for o in reversed(self.orders) if o.status), None) == "cancelled"
 
     def has_ended(self, end_activities: frozenset[str]) -> bool:
         """The latest word decides: a step after the end reopens the case."""

@@ -1,6 +1,6 @@
 """Messages in; predictions, alerts and state changes out. No I/O and no clock of its own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from math import inf
@@ -9,15 +9,20 @@ from floorcast.eventlog import Decoder, Event, LogFormat, Message, MessageError,
 from floorcast.eventlog.decoder import Input
 from floorcast.models import Model
 from floorcast.models.features import DAY
+from floorcast.models.rules import Rulebook
+from floorcast.models.rules.rule import Verdict
+from floorcast.models.rules.rulebook import NO_RULES
 from floorcast.stream.alerts import LateRisk
 from floorcast.stream.case import Case
 from floorcast.stream.floor import Floor
 from floorcast.stream.forecaster import Forecaster
 from floorcast.stream.outputs import Alert, Prediction, Rejection
+from floorcast.stream.rule_alerts import VIOLATED, RuleAlerts
 from floorcast.stream.settings import EngineSettings
 
 EARLIEST = datetime(1901, 1, 1, tzinfo=UTC)  # databases write "no date" as 0001, 1899 or 1900
 MAX_QUEUED_EVENTS = 20_000  # bounds memory when many messages each rebuild a long case
+MAX_REVIEWS = 2000  # a step, so that changing the rules does not hold up the stream
 MIN_EVENTS_TO_MISS = 100  # before an attribute counts as never sent
 
 
@@ -37,7 +42,9 @@ class Engine:
         model: Model,
         settings: EngineSettings | None = None,
         log_format: LogFormat | None = None,
+        rules: Rulebook | Callable[[], Rulebook] | None = None,
     ) -> None:
+        """If `rules` is a function, each step asks it for the rules that are in force."""
         log_format = (log_format or LogFormat()).over(model.log_format)
         self.model = model
         self.decoder = Decoder(log_format)
@@ -47,18 +54,20 @@ class Engine:
         self._settings = settings or EngineSettings()
         self._end_activities = frozenset(self._settings.end_activities)
         calendar = self._settings.calendar or model.card.calendar
-        self._forecaster = Forecaster(
-            model, calendar.clock(log_format.timezone) if calendar else None
-        )
+        working = calendar.clock(log_format.timezone) if calendar else None
+        self._forecaster = Forecaster(model, working, self._settings)
         self._late_risk = LateRisk(self._settings.late_threshold, log_format.timezone)
         self._previous_now: datetime | None = None
         self.tally = self._forecaster.predictor.tally
+        self._rules_in_force = rules if callable(rules) else lambda: rules
+        self._use(self._rules_in_force())
 
     def step(
         self, inputs: Sequence[Input], now: datetime, watermark: datetime | None = None
     ) -> Step:
         """`now` is the wall clock. Event time stays at or before `watermark`."""
         step = Step()
+        self._take_up_rules(step)
         horizon = now + timedelta(days=1)
         clock_limit = watermark.timestamp() if watermark else inf
         for index, sent in enumerate(inputs):
@@ -75,11 +84,19 @@ class Engine:
             idle = (now - self._previous_now).total_seconds()
             self.clock = max(self.clock, min(self.clock + idle, clock_limit))
         self._previous_now = now
+        step.alerts += self._rule_alerts.overdue(self.clock)
         self._retire(step)
         return step
 
     def case(self, case_id: str) -> Case | None:
         return self.floor.get(case_id)
+
+    def rule_states(self, case: Case) -> dict[str, Verdict]:
+        """Each rule's state for a case, which need not be one that this engine holds."""
+        ended = case.has_ended(self._end_activities) and not case.is_cancelled
+        standing = self._forecaster.standing(case)
+        states = self._forecaster.predictor.decoder.monitor.verdicts(standing, ended)
+        return {n: "violated" if f"{VIOLATED}:{n}" in case.alerts else s for n, s in states.items()}
 
     def restore(self, records: Iterable[bytes]) -> None:
         """Takes up stored cases. Their model state is rebuilt when they next need it."""
@@ -92,6 +109,7 @@ class Engine:
             if neighbours := self._forecaster.predictor.neighbours:
                 neighbours.recall(case.events())
             self.floor.put(case, resting=rest == case.heard or rest < self.clock)
+        self._watch(cases)
 
     def forget(self, case_ids: Iterable[str]) -> None:
         for case_id in case_ids:
@@ -102,6 +120,31 @@ class Engine:
         """The attributes that the model leans on and this stream does not carry."""
         events, missing = self.tally.events, self.tally.missing
         return [n for n in self.model.card.leans_on if missing[n] == events >= MIN_EVENTS_TO_MISS]
+
+    def _use(self, rules: Rulebook | None) -> None:
+        self.rules = rules
+        self._forecaster.use(rules)
+        self._rule_alerts = RuleAlerts(rules or NO_RULES, self.floor)
+        self._unreviewed: list[str] = []
+        self._watch([*self.floor.resting.values(), *self.floor.open.values()])
+
+    def _watch(self, cases: list[Case]) -> None:
+        digest = (self.rules or NO_RULES).digest
+        for case in cases:
+            self._rule_alerts.watch(case)
+        self._unreviewed += [case.id for case in cases if case.rulebook != digest]
+
+    def _take_up_rules(self, step: Step) -> None:
+        """Cases that were judged by other rules get these rules' alerts and deadlines."""
+        if (rules := self._rules_in_force()) is not self.rules:
+            self._use(rules)
+        waiting, digest = self._unreviewed, (rules or NO_RULES).digest
+        for case in filter(None, map(self.floor.get, waiting[-MAX_REVIEWS:])):
+            if case.rulebook != digest and not case.has_ended(self._end_activities):
+                standing = self._forecaster.standing(case)
+                step.alerts += self._rule_alerts.review(case, standing, self.clock)
+                step.changed.append(case)
+        del waiting[-MAX_REVIEWS:]
 
     def _apply(self, message: Message, clock_limit: float) -> bool:
         """Changes the message's case and asks for its forecast. False for a repeat."""
@@ -135,20 +178,26 @@ class Engine:
         return True
 
     def _answer(self, step: Step) -> None:
-        for question, prediction in self._forecaster.answer():
+        for question, prediction, finding in self._forecaster.answer():
+            if finding:  # deadlines fire between messages, wherever the batch was cut
+                step.alerts += self._rule_alerts.overdue(question.clock)
             case = self.floor.get(question.case_id)
             assert case is not None  # cases leave only after the last answer of a step
             case.prediction = prediction
             step.predictions.append(prediction)
             if alert := self._late_risk.check(case, question, prediction):
                 step.alerts.append(alert)
+            if finding or case.rulebook:
+                step.alerts += self._rule_alerts.check(case, question, finding)
 
     def _retire(self, step: Step) -> None:
         for case_id in self.floor.turn_dormant(self.clock - self._settings.dormant_days * DAY):
             self._forecaster.release(case_id)
         step.dropped = self.floor.drop_past(self._settings.retained_cases)
-        touched = dict.fromkeys([prediction.case_id for prediction in step.predictions])
-        step.changed = list(filter(None, map(self.floor.get, touched)))
+        touched = [case.id for case in step.changed]
+        touched += [prediction.case_id for prediction in step.predictions]
+        touched += [alert.case_id for alert in step.alerts]
+        step.changed = list(filter(None, map(self.floor.get, dict.fromkeys(touched))))
 
 
 def _check_time(timestamp: datetime, horizon: datetime) -> None:

@@ -9,9 +9,14 @@ from msgspec.structs import replace
 
 from floorcast.eventlog import Event, WorkingClock
 from floorcast.models import Model
+from floorcast.models.decoding.decoder import Forecasts, SuffixDecoder
+from floorcast.models.decoding.guide import Finding
+from floorcast.models.decoding.settings import DecodingSettings
 from floorcast.models.features import Floats
-from floorcast.models.predictor import Forecasts
 from floorcast.models.quantiles import REPORTED, chance_over
+from floorcast.models.rules import Rulebook
+from floorcast.models.rules.monitor import Standing
+from floorcast.models.rules.rulebook import NO_RULES
 from floorcast.stream.case import Case
 from floorcast.stream.outputs import NextActivity, Prediction, Quantiles
 
@@ -28,14 +33,16 @@ class Question(NamedTuple):
     due: datetime | None
     ended: bool
     asked: datetime  # the message's own timestamp
+    clock: float  # the engine's
+    cancelled: bool
 
 
 class Forecaster:
-    def __init__(self, model: Model, clock: WorkingClock | None) -> None:
-        self._clock = clock
-        self._model = model
-        self._activities = np.array(model.card.vocabulary.activities, dtype=object)
-        self.predictor = model.predictor()
+    def __init__(
+        self, model: Model, clock: WorkingClock | None, settings: DecodingSettings
+    ) -> None:
+        self._clock, self._model, self._settings = clock, model, settings
+        self.predictor = model.predictor(settings=settings)
         self._slot_of: dict[str, int] = {}
         self.questions: list[Question] = []
         self._slots: list[int] = []
@@ -45,6 +52,12 @@ class Forecaster:
     @property
     def queued_events(self) -> int:
         return len(self._events)
+
+    def use(self, rules: Rulebook | None) -> None:
+        """Each case's state is rebuilt, and its standing with it, when it next needs it."""
+        for case_id in list(self._slot_of):
+            self.release(case_id)
+        self.predictor.decoder = SuffixDecoder(self._model, rules, self._settings)
 
     def ask(self, case: Case, appended: Event | None, ended: bool, asked: datetime) -> None:
         """`appended` is the case's new last event, if nothing else about it has changed."""
@@ -61,8 +74,19 @@ class Forecaster:
         self._wanted.append(len(self._events) - 1)
         name = f"{case.id}/{case.opened}/{case.revision}"
         timestamp = self._events[-1].timestamp.astimezone(UTC)
+        cancelled = ended and case.is_cancelled
         self.questions.append(
-            Question(case.id, name, case.position, timestamp, case.due, ended, asked)
+            Question(
+                case.id,
+                name,
+                case.position,
+                timestamp,
+                case.due,
+                ended,
+                asked,
+                case.heard,
+                cancelled,
+            )
         )
         if ended or not case.position:
             self.release(case.id)
@@ -70,6 +94,11 @@ class Forecaster:
     def release(self, case_id: str) -> None:
         if (slot := self._slot_of.pop(case_id, None)) is not None:
             self.predictor.close(slot)
+
+    def standing(self, case: Case) -> Standing:
+        """With the rules, worked out afresh from the case's events."""
+        history = self._history(case, datetime.fromtimestamp(case.opened, UTC))
+        return self.predictor.decoder.monitor.run(history)
 
     def _history(self, case: Case, asked: datetime) -> list[Event]:
         """The case's events, with what its orders say standing in for what they do not."""
@@ -82,13 +111,13 @@ class Forecaster:
             events[0] = replace(events[0], attributes=ordered | events[0].attributes)
         return events
 
-    def answer(self) -> list[tuple[Question, Prediction]]:
+    def answer(self) -> list[tuple[Question, Prediction, Finding | None]]:
         questions = self.questions
         if not questions:
             return []
         forecasts = self.predictor.predict(self._slots, self._events, self._wanted)
         self.questions, self._slots, self._events, self._wanted = [], [], [], []
-        version, routes = self._model.version, self._model.shortlist.routes
+        version, expected = self._model.version, (self.predictor.decoder.rules or NO_RULES).expected
         columns = zip(
             questions,
             self._next_activities(forecasts),
@@ -96,33 +125,39 @@ class Forecaster:
             _quantiles(forecasts.next_seconds),
             _quantiles(forecasts.remaining_seconds),
             _late_probabilities(questions, forecasts),
-            forecasts.route.tolist(),
+            forecasts.suffixes,
+            forecasts.findings or [None] * len(questions),
             strict=True,
         )
         answers = []
-        for question, activities, end, next_time, remaining, late, route in columns:
-            case_id, name, position, timestamp, due, ended, _ = question
-            suffix = routes[route]
+        for question, activities, end, next_time, remaining, late, suffix, finding in columns:
+            case_id, name, position, timestamp, due, ended, _, _, _ = question
+            compliant = finding.compliant if finding else None
             if ended:
                 activities, end, next_time, remaining, suffix = (), 1.0, NO_TIME, NO_TIME, ()
+                compliant = not finding.standing.unmet & expected if finding else None
             prediction = Prediction(
                 name, case_id, position, timestamp, version, activities, end, next_time,
-                remaining, late if due else None, suffix, None,
+                remaining, late if due else None, suffix, compliant,
             )  # fmt: skip
-            answers.append((question, prediction))
+            answers.append((question, prediction, finding))
         if self._clock:
             starts = np.array([[question.timestamp.timestamp()] for question in questions])
             ends = starts + forecasts.remaining_seconds
             working = _quantiles(self._clock.worked(ends) - self._clock.worked(starts))
-            for (question, prediction), seconds in zip(answers, working, strict=True):
+            for (question, prediction, _), seconds in zip(answers, working, strict=True):
                 prediction.remaining_working_seconds = NO_TIME if question.ended else seconds
         return answers
 
     def _next_activities(self, forecasts: Forecasts) -> list[tuple[NextActivity, ...]]:
-        names = self._activities[forecasts.next_activities.T].tolist()
+        names = self.predictor.decoder.activities[forecasts.next_activities.T].tolist()
         chances = (np.floor(forecasts.next_probabilities.T * 1e4) / 1e4).tolist()  # sum stays <= 1
         ranks = (map(NextActivity, *rank) for rank in zip(names, chances, strict=True))
-        return list(zip(*ranks, strict=True))
+        lists = list(zip(*ranks, strict=True))
+        if forecasts.findings:
+            allowed = np.count_nonzero(forecasts.next_probabilities, axis=1).tolist()
+            return [ranked[:count] for ranked, count in zip(lists, allowed, strict=True)]
+        return lists
 
 
 def _quantiles(seconds: Floats) -> list[Quantiles]:

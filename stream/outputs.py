@@ -37,13 +37,15 @@ class Prediction(Struct, omit_defaults=True, gc=False):
     remaining_working_seconds: Quantiles | None = None
 
 
-class Alert(Struct, gc=False):
+class Alert(Struct, omit_defaults=True, gc=False):
     id: str
     kind: str
     status: Literal["raised", "resolved"]
     case_id: str
     timestamp: datetime
     message: str
+    rule: str | None = None
+    """The rule that a rule alert is about, as its file spells it."""
 
 
 class Rejection(Struct, gc=False):

@@ -1,14 +1,15 @@
 """What the engine does with cases, whichever runner feeds it."""
 
-from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from floorcast.eventlog import Calendar
+from floorcast.models.decoding.settings import DecodingSettings
 
 
-class EngineSettings(BaseModel):
+class EngineSettings(DecodingSettings):
     calendar: Calendar | None = None
     """When the plant works. Unless set, the calendar that the model was trained with."""
-    end_activities: list[str] = []
+    end_activities: list[str] = Field(default=[])
     """Activities that end a case, as `final` does."""
     late_threshold: float = Field(default=0.7, gt=0, le=1)
     """The `late_probability` at which `late_risk` is raised. It is resolved under half of it."""

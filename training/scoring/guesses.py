@@ -49,10 +49,10 @@ def served(model: Model, outcomes: Outcomes) -> Guesses:
         next_seconds[rows] = forecasts.next_seconds[:, REPORTED].round(3)
         remaining_seconds[rows] = forecasts.remaining_seconds[:, REPORTED].round(3)
         for row, best, route in zip(
-            rows, forecasts.next_activities[:, 0], forecasts.route, strict=True
+            rows, forecasts.next_activities[:, 0], forecasts.suffixes, strict=True
         ):
             activities[row] = model.card.vocabulary.activities[best]
-            routes[row] = model.shortlist.routes[route]
+            routes[row] = route
     return Guesses(activities, next_seconds, remaining_seconds, routes)
 
 

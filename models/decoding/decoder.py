@@ -1,0 +1,123 @@
+"""Turns the network's answers for a batch into forecasts, under the rules if there are any."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+
+from floorcast.eventlog import Event
+from floorcast.models.decoding.drafts import Draft, Drafter, step_seconds, with_times
+from floorcast.models.decoding.guide import DELAY, Finding, Guide, guided_chances
+from floorcast.models.decoding.scheduling import scheduled
+from floorcast.models.decoding.search import Positions, Search
+from floorcast.models.decoding.settings import DecodingSettings
+from floorcast.models.features import Floats
+from floorcast.models.quantiles import MEDIAN
+from floorcast.models.route import Route
+from floorcast.models.rules.monitor import Standing, ticks
+from floorcast.models.rules.rulebook import NO_RULES, Rulebook
+from floorcast.models.waves import Indices
+
+if TYPE_CHECKING:
+    from floorcast.models.model import Model
+
+NEXT_ACTIVITIES = 5
+
+
+class Estimates(NamedTuple):
+    """The network's answers, on the host."""
+
+    chances: Floats  # [events, activities]
+    end_probability: Floats
+    next_seconds: Floats  # [events, levels]
+    remaining_seconds: Floats  # [events, levels]
+    route: Indices  # into the shortlist
+    next_resource: Indices  # counted from 1
+
+
+class Forecasts(NamedTuple):
+    next_activities: Indices  # [events, ranks], into `SuffixDecoder.activities`, best first
+    next_probabilities: Floats  # [events, ranks]; zero for what the rules do not allow
+    end_probability: Floats
+    next_seconds: Floats  # [events, levels]
+    remaining_seconds: Floats  # [events, levels]
+    suffixes: list[Route]
+    findings: list[Finding] | None
+
+
+class SuffixDecoder:
+    def __init__(self, model: "Model", rules: Rulebook | None, settings: DecodingSettings) -> None:
+        vocabulary, habits = model.card.vocabulary, model.card.habits
+        self.rules = rules
+        self._resources = np.array([None, *vocabulary.resources], dtype=object)
+        self._drafter = Drafter(model.shortlist.routes, habits, settings.suffix_resources)
+        self._guide = Guide(rules or NO_RULES, vocabulary, habits, self._drafter, settings)
+        self.monitor = self._guide.monitor
+        self.activities = np.array(self._guide.activities, dtype=object)
+        self.search = (
+            None if settings.decoder == "shortlist" else Search(model, self._guide, settings)
+        )
+
+    def decode(
+        self,
+        estimates: Estimates,
+        events: Sequence[Event],
+        standings: Sequence[Standing],
+        positions: Positions | None,
+    ) -> Forecasts:
+        """`standings` are needed with rules, and `positions` for a search."""
+        lasts = [event.activity for event in events]
+        resources = [event.resource for event in events]
+        expected = self._resources[estimates.next_resource].tolist()
+        routes = estimates.route.tolist()
+        drafts = unguided = list(map(self._drafter.shortlisted, routes, lasts, resources, expected))
+        untimed = standings if self.rules else [self.monitor.start] * len(events)
+        if self.monitor.is_timed:
+            nows = [ticks(event.timestamp) for event in events]
+            untimed = list(map(self.monitor.untimed, standings, nows))
+        if self.search and positions:
+            outlooks = {standing: self._guide.outlook(standing) for standing in set(untimed)}
+            found = self.search.routes(positions, [outlooks[standing] for standing in untimed])
+            drafts = list(map(self._drafter.draft, found))
+        if not self.rules or not events:
+            return _forecasts(estimates, drafts, None, None)
+
+        ends = (estimates.end_probability > 0.5).tolist()
+        plans = list(map(self._guide.plan, untimed, drafts, unguided, lasts, ends))
+        times: list[Floats] = []
+        if self.monitor.is_timed:
+            medians = np.column_stack(
+                [estimates.next_seconds[:, MEDIAN], estimates.remaining_seconds[:, MEDIAN]]
+            )
+            for row, (plan, standing) in enumerate(zip(plans, standings, strict=True)):
+                route = None if ends[row] else unguided[row]
+                plans[row], seconds = scheduled(
+                    self._guide, self._drafter, plan, standing, route, nows[row], medians[row]
+                )
+                times.append(seconds)
+        drafts, findings, _, _, effects = map(list, zip(*plans, strict=True))
+        guided = _guided(estimates, np.array(effects), drafts)
+        return _forecasts(guided, drafts, findings, np.concatenate(times) if times else None)
+
+
+def _guided(estimates: Estimates, effects: Floats, drafts: list[Draft]) -> Estimates:
+    chances, end = guided_chances(estimates.chances, estimates.end_probability, effects)
+    goes_on = np.array([[bool(draft.activities)] for draft in drafts])
+    return estimates._replace(
+        chances=chances,
+        end_probability=end,
+        next_seconds=estimates.next_seconds * goes_on,
+        remaining_seconds=(estimates.remaining_seconds + effects[:, DELAY, None]) * goes_on,
+    )
+
+
+def _forecasts(
+    estimates: Estimates, drafts: list[Draft], findings: list[Finding] | None, times: Floats | None
+) -> Forecasts:
+    chances, end, next_seconds, remaining, *_ = estimates
+    best = torch.from_numpy(chances).topk(min(NEXT_ACTIVITIES, chances.shape[1]))
+    if times is None:
+        times = step_seconds(drafts, next_seconds[:, MEDIAN], remaining[:, MEDIAN])
+    ranked = best.indices.numpy(), best.values.numpy()
+    return Forecasts(*ranked, end, next_seconds, remaining, with_times(drafts, times), findings)

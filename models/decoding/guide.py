@@ -1,0 +1,161 @@
+"""Brings a model's routes into line with the rules. Cases that stand alike share the work."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from floorcast.eventlog.messages import Value
+from floorcast.models.decoding.drafts import Draft, Drafter, Stop
+from floorcast.models.decoding.habits import Habits
+from floorcast.models.decoding.outlook import Outlook
+from floorcast.models.decoding.settings import DecodingSettings
+from floorcast.models.features import Floats
+from floorcast.models.rules.alphabet import Alphabet
+from floorcast.models.rules.monitor import Facts, Monitor, Standing, cache_size
+from floorcast.models.rules.rule import State
+from floorcast.models.rules.rulebook import Rulebook
+from floorcast.models.rules.solver import Solver
+from floorcast.models.vocabulary import Vocabulary
+
+MAX_SOLVERS = 64
+MAX_NODES = 100_000
+
+
+class Finding(NamedTuple):
+    """What the rules say of a case after one event. Sets hold rules by their number."""
+
+    standing: Standing
+    compliant: bool
+    at_risk: frozenset[int]
+    """Not broken yet, but the unguided model expects them to be."""
+
+
+class Plan(NamedTuple):
+    draft: Draft
+    finding: Finding
+    outlook: Outlook
+    choices: tuple[int, ...]
+    effects: Floats
+    """See the columns below; then each activity's chance of leaving a way to comply."""
+
+
+DELAY, MAY_END, FIRST, DISPLACED, CHANCES = range(5)
+
+
+class Guide:
+    def __init__(
+        self,
+        rulebook: Rulebook,
+        vocabulary: Vocabulary,
+        habits: Habits,
+        drafter: Drafter,
+        settings: DecodingSettings,
+    ) -> None:
+        self.rulebook, self._habits, self._drafter = rulebook, habits, drafter
+        self.steers = settings.rule_mode != "neural"
+        self.monitor = Monitor(rulebook.rules, vocabulary.steady)
+        self.expected = rulebook.expected
+        named = [activity for rule in rulebook.rules for activity in rule.activities]
+        self.activities = list(dict.fromkeys(vocabulary.activities + named))
+        """The model's, then those that only the rules know."""
+        self._numbers = {activity: number for number, activity in enumerate(self.activities)}
+        self._resources = frozenset(vocabulary.resources)
+        self._repertoire: dict[str, list[str | None]] = {}
+        for activity in self.activities:
+            usual = habits.resources.get(activity, [None])
+            unnamed = [] if settings.suffix_resources else [None]
+            self._repertoire[activity] = [*unnamed, *usual, *vocabulary.resources]
+        size = cache_size(rulebook.rules)
+        self._solver = lru_cache(MAX_SOLVERS)(self._new_solver)
+        self.outlook_at = lru_cache(size)(self._new_outlook)
+        self.plan = lru_cache(size)(self._plan)
+
+    def outlook(self, standing: Standing) -> Outlook:
+        pairs = zip(self.rulebook.rules, standing.states, strict=True)
+        held = {v for rule, s in pairs if s is not None for v in rule.automaton.remembered(s)}
+        remembered = tuple(sorted(held - self._resources - {None}, key=repr))
+        solver = self._solver(standing.facts, remembered)
+        if solver.size > MAX_NODES:  # rules that compare two events can have no end of states
+            self._solver.cache_clear()
+        return self.outlook_at(solver, standing.states)
+
+    def spell(self, draft: Draft, alphabet: Alphabet) -> tuple[int, ...]:
+        choices = []
+        for place, (activity, resource) in enumerate(
+            zip(draft.activities, draft.resources, strict=True)
+        ):
+            asked = tuple(((draft.attributes and draft.attributes[place]) or {}).items())
+            choice = alphabet.find(activity, resource, asked)
+            choices.append(alphabet.variants[activity][0] if choice is None else choice)
+        return tuple(choices)
+
+    def _plan(
+        self, standing: Standing, proposed: Draft, unguided: Draft, last: str, ends: bool
+    ) -> Plan:
+        """`unguided` is what the model expects if the case goes on, and `ends` whether it won't."""
+        outlook = self.outlook(standing)
+        solver, alphabet = outlook.solver, outlook.solver.alphabet
+        choices, draft, displaced = self.spell(proposed, alphabet), proposed, None
+        if self.steers:
+            moves, stops = solver.mend(outlook.aim, choices, last), []
+            for choice, origin in moves:
+                stop = Stop(*alphabet.choices[choice][:3])
+                if origin is not None and choice == alphabet.find(
+                    stop.activity, proposed.resources[origin]
+                ):
+                    stop = Stop(stop.activity, proposed.resources[origin])
+                stops.append(stop)
+            choices, draft = tuple(move.choice for move in moves), self._drafter.draft(tuple(stops))
+            if moves and moves[0].origin is None and proposed.activities:
+                displaced = proposed.activities[0]
+
+        refused = outlook.breaches(self.spell(unguided, alphabet))
+        compliant = not (outlook.broken | outlook.breaches(choices)) & self.expected
+        finding = Finding(standing, compliant, outlook.breaches(()) if ends else refused)
+        delay = max(0, draft.seconds - unguided.seconds) if refused else 0
+        return Plan(
+            draft, finding, outlook, choices, self.effects(outlook, draft, delay, displaced)
+        )
+
+    def effects(
+        self, outlook: Outlook, draft: Draft, delay: float, displaced: str | None = None
+    ) -> Floats:
+        effects = np.ones(CHANCES + len(self.activities))
+        first = self._numbers[draft.activities[0]] if draft.activities else -1
+        effects[:CHANCES] = delay, 1, first, self._numbers.get(displaced or "", -1)
+        if self.steers:
+            variants = outlook.solver.alphabet.variants.values()
+            effects[MAY_END] = outlook.chances[-1]
+            effects[CHANCES:] = np.maximum.reduceat(outlook.chances[:-1], [v[0] for v in variants])
+        else:
+            effects[DELAY] = 0
+        return effects
+
+    def _new_solver(self, facts: Facts, remembered: tuple[Value, ...]) -> Solver:
+        alphabet = Alphabet(self.rulebook.rules, self._repertoire, facts, remembered)
+        return Solver(self.rulebook.rules, alphabet, self._habits.surprise)
+
+    def _new_outlook(self, solver: Solver, states: tuple[State, ...]) -> Outlook:
+        return Outlook(self.rulebook, solver, states)
+
+
+def guided_chances(chances: Floats, end: Floats, effects: Floats) -> tuple[Floats, Floats]:
+    """The next activities' probabilities, and the end's, as the rules leave them.
+
+    What is ruled out goes to the guided route's first step. So does half of what the model
+    gave to a step that the rules have put another in front of.
+    """
+    rows, (first, displaced) = np.arange(len(end)), effects[:, [FIRST, DISPLACED]].astype(int).T
+    kept = effects[:, CHANCES:].copy()
+    kept[:, : chances.shape[1]] *= chances
+    kept[:, chances.shape[1] :] = 0
+    goes_on = 1 - end * effects[:, MAY_END]
+    kept *= np.divide(1 - end, goes_on, out=np.ones_like(end), where=effects[:, MAY_END] < 1)[
+        :, None
+    ]
+    kept[rows, displaced] *= np.where(displaced < 0, 1, 0.499)
+    lost = 1 - kept.sum(1)
+    kept[rows, first] += np.where(lost > 1e-9, lost, 0)
+    kept[first < 0] = 0
+    return kept, np.where(first < 0, 1, end * effects[:, MAY_END])

@@ -1,0 +1,71 @@
+"""Keeps the rules of a file current, on a thread of its own: reading them can take seconds."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event, Thread
+
+from floorcast.eventlog import FloorcastError, LogFormat
+from floorcast.models import Model
+from floorcast.models.rules import Rulebook, load_rules
+
+POLL_SECONDS = 0.5
+
+logger = logging.getLogger(__name__)
+
+
+class RuleFile:
+    def __init__(self, path: Path, model: Model, log_format: LogFormat) -> None:
+        self._path, self._model = path, model
+        self._log_format = log_format.over(model.log_format)
+        self._seen = self._tried = self._stamp()
+        self.rules = self._load()
+
+    def poll(self) -> None:
+        """Reads a changed file once two polls find it the same, since saving takes time."""
+        previous, self._seen = self._seen, self._stamp()
+        if self._seen == previous != self._tried:
+            self._tried = self._seen
+            try:
+                rules = self._load()
+            except FloorcastError as error:
+                logger.error("The earlier rules stay in force. %s", error)
+            else:
+                if rules.digest != self.rules.digest:
+                    self.rules = rules
+                    logger.info("Took up %d rules from %s", len(rules.rules), self._path)
+
+    def _load(self) -> Rulebook:
+        rules = load_rules(self._path, self._log_format)
+        for note in rules.strangers(self._model.card.vocabulary):
+            logger.warning("%s: %s", self._path, note)
+        return rules
+
+    def _stamp(self) -> tuple[int, ...] | None:
+        try:
+            status = self._path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@contextmanager
+def watching(
+    path: Path | None, model: Model, log_format: LogFormat
+) -> Iterator[Callable[[], Rulebook] | None]:
+    """Yields what an engine takes as its `rules`. A file that is bad at the start is refused."""
+    if path is None:
+        yield None
+        return
+    file, stop = RuleFile(path, model, log_format), Event()
+
+    def watch() -> None:
+        while not stop.wait(POLL_SECONDS):
+            file.poll()
+
+    Thread(target=watch, name="rules", daemon=True).start()
+    try:
+        yield lambda: file.rules
+    finally:
+        stop.set()
