@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from floorcast.cli.options import Config, Device, Host, LogPath, ModelStore, Port, Timezone
+from floorcast.cli.options import Config, Device, Host, LogPath, ModelStore, Port, Rules, Timezone
 from floorcast.cli.reading import Reading, reads_log
 
 Broker = Annotated[str | None, Option(metavar="HOST:PORT", help="A Kafka broker.")]
@@ -17,6 +17,7 @@ MAX_REJECTIONS_SHOWN = 20
 def worker(
     model: ModelStore,
     broker: Broker = None,
+    rules: Rules = None,
     topic_prefix: TopicPrefix = None,
     host: Host = None,
     port: Port = None,
@@ -31,12 +32,15 @@ def worker(
     from floorcast.cli.settings import load_settings
     from floorcast.models import load_model
     from floorcast.stream.kafka.running import run_worker
+    from floorcast.stream.rule_file import watching
 
-    flags = {"host": host, "port": port, "timezone": timezone, "device": device}
+    flags = {"rules": rules, "host": host, "port": port, "timezone": timezone, "device": device}
     settings = load_settings(config, broker=broker, topic_prefix=topic_prefix, **flags)
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("floorcast").setLevel(logging.INFO)
-    asyncio.run(run_worker(load_model(model, settings.device), settings, settings, settings))
+    trained = load_model(model, settings.device)
+    with watching(settings.rules, trained, settings) as in_force:
+        asyncio.run(run_worker(trained, settings, settings, settings, in_force))
 
 
 @reads_log

@@ -9,6 +9,7 @@ from floorcast.cli.evaluate import evaluate
 from floorcast.cli.kafka import publish, worker
 from floorcast.cli.logs import convert, inspect
 from floorcast.cli.replay import replay
+from floorcast.cli.rules import rules
 from floorcast.cli.serve import serve
 from floorcast.cli.simulate import simulate
 from floorcast.cli.train import train
@@ -33,6 +34,7 @@ for command in (
     publish,
 ):
     app.command()(command)
+app.add_typer(rules, name="rules")
 
 
 def main() -> None:

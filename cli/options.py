@@ -19,3 +19,6 @@ Port = Annotated[int | None, Option(help="The HTTP port.")]
 SAMPLER_HELP = (
     "How --sample chooses: balanced, trace-im, logrank, logrank+, variant-last or trace-last."
 )
+Rules = Annotated[
+    Path | None, Option(metavar="FILE", help="The plant's rules: Declare, PNML or BPMN.")
+]

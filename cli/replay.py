@@ -3,11 +3,11 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
-from floorcast.cli.options import Config, Device, LogPath, ModelStore
+from floorcast.cli.options import Config, Device, LogPath, ModelStore, Rules
 from floorcast.cli.reading import Reading, reads_log
 
 MAX_REJECTIONS_SHOWN = 20
@@ -19,6 +19,10 @@ def replay(
     model: ModelStore,
     output: Annotated[Path, Option(help="Where to write the predictions, as JSON Lines.")],
     alerts: Annotated[Path | None, Option(help="Where to write the alerts.")] = None,
+    rules: Rules = None,
+    decoder: Annotated[
+        Literal["shortlist", "greedy", "beam"] | None, Option(help="How suffixes are chosen.")
+    ] = None,
     device: Device = None,
     config: Config = None,
     *,
@@ -31,13 +35,18 @@ def replay(
     from floorcast.cli.settings import load_settings
     from floorcast.eventlog import FloorcastError, read_log
     from floorcast.models import load_model
+    from floorcast.models.rules import load_rules
 
-    paths = [path.resolve() for path in (log, output, alerts) if path]
+    settings = load_settings(config, rules=rules, decoder=decoder, device=device, **reading)
+    paths = [path.resolve() for path in (log, settings.rules, output, alerts) if path]
     if len(set(paths)) < len(paths):
-        raise FloorcastError("the log, --output and --alerts must be different files")
-    settings = load_settings(config, device=device, **reading)
-    engine = stream.Engine(load_model(model, settings.device), settings, settings)
-    history = read_log(log, settings, engine.model.log_format)
+        raise FloorcastError("the log, --rules, --output and --alerts must be different files")
+    trained = load_model(model, settings.device)
+    history = read_log(log, settings, trained.log_format)
+    rulebook = load_rules(settings.rules, history.format) if settings.rules else None
+    engine = stream.Engine(trained, settings, settings, rulebook)
+    for note in rulebook.strangers(trained.card.vocabulary) if rulebook else ():
+        print(f"{settings.rules}: {note}", file=sys.stderr)
     for note in history.notes:
         print(note, file=sys.stderr)
 

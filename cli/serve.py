@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from floorcast.cli.options import Config, Device, Host, ModelStore, Port, Timezone
+from floorcast.cli.options import Config, Device, Host, ModelStore, Port, Rules, Timezone
 
 
 def serve(
@@ -14,6 +14,7 @@ def serve(
     state: Annotated[
         Path, Option(metavar="DIR", envvar="FLOORCAST_STATE", help="The folder that keeps cases.")
     ],
+    rules: Rules = None,
     port: Port = None,
     host: Host = None,
     mqtt_url: Annotated[
@@ -27,11 +28,19 @@ def serve(
     from floorcast.cli.settings import load_settings
     from floorcast.models import load_model
     from floorcast.stream import Engine
+    from floorcast.stream.rule_file import watching
     from floorcast.stream.server.runner import run_server
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     settings = load_settings(
-        config, port=port, host=host, mqtt_url=mqtt_url, timezone=timezone, device=device
+        config,
+        rules=rules,
+        port=port,
+        host=host,
+        mqtt_url=mqtt_url,
+        timezone=timezone,
+        device=device,
     )
     model = load_model(model_store, settings.device)
-    run_server(lambda: Engine(model, settings, settings), state, settings)
+    with watching(settings.rules, model, settings) as in_force:
+        run_server(lambda: Engine(model, settings, settings, in_force), state, settings)

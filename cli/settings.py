@@ -18,6 +18,7 @@ class Settings(BaseSettings, LogFormat, EngineSettings, KafkaSettings, ServerSet
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
     keep_attributes: list[str] = []
+    rules: Path | None = None
 
 
 def load_settings(config: Path | None, **flags: Any) -> Settings:

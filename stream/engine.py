@@ -59,6 +59,7 @@ class Engine:
         self._late_risk = LateRisk(self._settings.late_threshold, log_format.timezone)
         self._previous_now: datetime | None = None
         self.tally = self._forecaster.predictor.tally
+        self._rules_in_force: Callable[[], Rulebook | None]
         self._rules_in_force = rules if callable(rules) else lambda: rules
         self._use(self._rules_in_force())
 

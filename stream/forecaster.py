@@ -1,5 +1,6 @@
 """Gathers the cases that a batch has changed, and turns one model call into their predictions."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from math import nan
 from typing import NamedTuple
@@ -118,6 +119,7 @@ class Forecaster:
         forecasts = self.predictor.predict(self._slots, self._events, self._wanted)
         self.questions, self._slots, self._events, self._wanted = [], [], [], []
         version, expected = self._model.version, (self.predictor.decoder.rules or NO_RULES).expected
+        findings: Sequence[Finding | None] = forecasts.findings or [None] * len(questions)
         columns = zip(
             questions,
             self._next_activities(forecasts),
@@ -126,7 +128,7 @@ class Forecaster:
             _quantiles(forecasts.remaining_seconds),
             _late_probabilities(questions, forecasts),
             forecasts.suffixes,
-            forecasts.findings or [None] * len(questions),
+            findings,
             strict=True,
         )
         answers = []

@@ -76,6 +76,12 @@ class Metrics(Collector):
             {engine.model.version for engine in engines},
         )
         yield _flags(
+            "floorcast_rules_info",
+            "The rules in force, by the start of their file's SHA-256.",
+            "digest",
+            {engine.rules.digest for engine in engines if engine.rules},
+        )
+        yield _flags(
             "floorcast_attribute_never_sent",
             "An attribute that the model leans on and no event has sent.",
             "attribute",

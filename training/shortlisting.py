@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from rapidfuzz.distance import OSA
 from rapidfuzz.process import cdist
+from torch import Tensor
 
 from floorcast.models import Model
 from floorcast.models.shortlist import Shortlist
@@ -16,6 +17,8 @@ from floorcast.training.habits import count_habits
 
 MAX_EVENTS = 40_000
 RIDGE = 3.0
+# Routes drift, so a case counts half as much as one that started this many cases later.
+HALF_LIFE_SHARE, MIN_HALF_LIFE = 0.05, 50
 
 
 @torch.no_grad()
@@ -25,7 +28,10 @@ def fit_shortlist(model: Model, examples: Examples, cases: Indices, seed: int) -
     answers, vocabulary = model.network.answer(contexts), model.card.vocabulary
     resources = [None, *vocabulary.resources]
     expected = [resources[number] for number in answers.resource_logits.argmax(1).tolist()]
-    model.card.habits = count_habits(examples, rows.tolist(), expected)
+    age = len(finished) - np.searchsorted(finished, examples.case[rows])
+    weights = 0.5 ** (age / max(MIN_HALF_LIFE, HALF_LIFE_SHARE * len(finished)))
+    weights /= weights.mean()
+    model.card.habits = count_habits(examples, rows.tolist(), expected, weights.tolist())
 
     goes_on = rows != examples.last[rows]
     clues = Shortlist.clues(contexts, answers, examples.rows.codes[rows, 0])
@@ -40,7 +46,8 @@ def fit_shortlist(model: Model, examples: Examples, cases: Indices, seed: int) -
     routes = [tuple(event.activity for event in route) for route in steps]
     shortlist = Shortlist(routes, contexts.shape[1] // 2, len(vocabulary.activities))
     model.shortlist = shortlist.to(clues.device)
-    _fit_ridge(model.shortlist.similarity, clues, torch.as_tensor(similarity, device=clues.device))
+    targets, weighing = clues.new_tensor(similarity), clues.new_tensor(weights[goes_on, None])
+    _fit_ridge(model.shortlist.similarity, clues, targets, weighing)
 
 
 def _choose(counts: Counter[str], size: int, random: np.random.Generator) -> list[str]:
@@ -51,11 +58,11 @@ def _choose(counts: Counter[str], size: int, random: np.random.Generator) -> lis
     return list(dict.fromkeys(common + shuffled))[:size]
 
 
-def _fit_ridge(layer: torch.nn.Linear, inputs: torch.Tensor, targets: torch.Tensor) -> None:
-    centre = inputs.mean(0)
-    centred = inputs - centre
-    gram = (centred.T @ centred).double()
+def _fit_ridge(layer: torch.nn.Linear, inputs: Tensor, targets: Tensor, weights: Tensor) -> None:
+    centre = (weights * inputs).sum(0) / weights.sum()
+    weighted = weights * (inputs - centre)
+    gram = (weighted.T @ (inputs - centre)).double()
     gram.diagonal().add_(RIDGE)
-    weight = torch.linalg.solve(gram, (centred.T @ targets).double()).float()
-    layer.weight.copy_(weight.T)
-    layer.bias.copy_(targets.mean(0) - centre @ weight)
+    slopes = torch.linalg.solve(gram, (weighted.T @ targets).double()).float()
+    layer.weight.copy_(slopes.T)
+    layer.bias.copy_((weights.T @ targets)[0] / weights.sum() - centre @ slopes)

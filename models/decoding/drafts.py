@@ -1,10 +1,10 @@
 """Routes before they have times. Cases share them; only the times are each prediction's own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain, repeat
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -84,7 +84,7 @@ def step_seconds(drafts: Sequence[Draft], first: Floats, last: Floats) -> Floats
 def with_times(drafts: Sequence[Draft], seconds: Floats) -> list[Route]:
     activities = chain.from_iterable([draft.activities for draft in drafts])
     resources = chain.from_iterable([draft.resources for draft in drafts])
-    columns = [activities, resources, seconds.tolist()]
+    columns: list[Iterable[Any]] = [activities, resources, seconds.tolist()]
     if any(draft.attributes for draft in drafts):
         asked = (draft.attributes or repeat(None, len(draft.activities)) for draft in drafts)
         columns.append(chain.from_iterable(asked))

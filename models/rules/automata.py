@@ -59,7 +59,7 @@ class Count(Automaton):
         return int(max(0, self._least - sum(state[0])))
 
     def is_settled(self, state: State) -> bool:
-        return self._most == inf
+        return self._most == inf and not self.owed(state)
 
     def roles(self, letter: Any) -> tuple[bool, ...]:
         return tuple(letter)
@@ -94,7 +94,7 @@ class Edge(Automaton):
         return int(not state)
 
     def is_settled(self, state: State) -> bool:
-        return self._first
+        return self._first and bool(state)
 
     def roles(self, letter: Any) -> tuple[bool, ...]:
         return (letter,)
@@ -175,7 +175,7 @@ class Relation(Automaton):
 
     def is_settled(self, state: State) -> bool:
         conditional = self.negative or self.window or self.target.compared
-        return bool(state[1]) and self.reach == "any" and not conditional
+        return bool(state[1]) and not state[0] and self.reach == "any" and not conditional
 
     def roles(self, letter: Any) -> tuple[bool, ...]:
         return letter[0] is not None, letter[1] is not None

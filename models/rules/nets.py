@@ -1,7 +1,7 @@
 """Petri nets and BPMN diagrams as rules. pm4py reads the files; the automaton is built here."""
 
 import warnings
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -44,6 +44,10 @@ class Net(Automaton):
 
     def credit(self, state: State) -> float:
         return float(state is not None)  # the fitness of a run that has not strayed
+
+    def mean_fitness(self, routes: Iterable[Sequence[str]]) -> float:
+        counts = Counter(map(tuple, routes))
+        return sum(self.fitness(route) * n for route, n in counts.items()) / counts.total()
 
     def fitness(self, activities: Sequence[str]) -> float:
         """One less the moves that an optimal alignment skips, as a share of the most it could."""

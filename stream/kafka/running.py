@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 from math import ceil
@@ -13,6 +14,7 @@ from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 
 from floorcast.eventlog import FloorcastError, LogFormat
 from floorcast.models import Model
+from floorcast.models.rules import Rulebook
 from floorcast.stream.engine import Engine
 from floorcast.stream.kafka.connection import connect, explaining_errors
 from floorcast.stream.kafka.outbox import Outbox, new_producer
@@ -32,7 +34,11 @@ _ANY_FREE_PORT = 0
 
 
 async def run_worker(
-    model: Model, settings: KafkaSettings, engine_settings: EngineSettings, log_format: LogFormat
+    model: Model,
+    settings: KafkaSettings,
+    engine_settings: EngineSettings,
+    log_format: LogFormat,
+    rules: Callable[[], Rulebook] | None = None,
 ) -> None:
     """Works until SIGTERM or SIGINT, and then stores what it has."""
     # Faust logs a crash with its traceback. Here it is raised, and may be the user's to mend.
@@ -51,7 +57,7 @@ async def run_worker(
 
             share = _share_of_limits(engine_settings, topics.cases.partitions)
             outbox = Outbox(producer)
-            new_engine = partial(Engine, model, share, log_format)
+            new_engine = partial(Engine, model, share, log_format, rules)
             worker = Worker(new_engine, outbox, topics, options, settings, watchdog)
             await stack.enter_async_context(
                 closing_briefly(worker.app.stop, worker.table.release_all)

@@ -77,7 +77,7 @@ def case_routes(intake: Intake, reader: StateReader, schemas: Schemas) -> APIRou
         if (record := reader.record(tidy(case_id))) is None:
             raise HTTPException(404, f"there is no case {case_id!r}")
         case = Case.load(record)
-        return json_reply(CaseView(case.events(), case.prediction))
+        return json_reply(CaseView(case.events(), case.prediction, intake.rule_states(case)))
 
     return router
 

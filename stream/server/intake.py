@@ -12,7 +12,8 @@ from datetime import UTC, datetime
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from floorcast.stream import Engine, Step
+from floorcast.models.rules.rule import Verdict
+from floorcast.stream import Case, Engine, Step
 from floorcast.stream.metrics import Metrics
 from floorcast.stream.outputs import Rejection
 from floorcast.stream.server.replies import DeadLetter, Feed, Receipt
@@ -75,6 +76,9 @@ class Intake:
 
     def ready(self) -> bool:
         return self._engine is not None and not self._write_failed and not self._backlogged()
+
+    def rule_states(self, case: Case) -> dict[str, Verdict]:
+        return self._engine.rule_states(case) if self._engine and self._engine.rules else {}
 
     async def submit(
         self, messages: Sequence[bytes], dead_letters: Sequence[DeadLetter] = ()

@@ -6,6 +6,7 @@ from typing import Generic, Literal, TypeVar
 from msgspec import Struct
 
 from floorcast.eventlog import Event
+from floorcast.models.rules.rule import Verdict
 from floorcast.stream.outputs import Prediction, Rejection
 
 Feed = Literal["predictions", "alerts", "dead-letters"]
@@ -19,9 +20,11 @@ class Receipt(Struct):
     rejected: list[Rejection]
 
 
-class CaseView(Struct):
+class CaseView(Struct, omit_defaults=True):
     events: list[Event]
     prediction: Prediction | None
+    rules: dict[str, Verdict] = {}
+    """Each rule's state, if there are rules."""
 
 
 class DeadLetter(Struct):

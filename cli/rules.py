@@ -1,0 +1,104 @@
+"""`floorcast rules check` and `floorcast rules mine`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from floorcast.cli.options import Config, LogPath
+from floorcast.cli.reading import Reading, reads_log
+from floorcast.eventlog.errors import FloorcastError
+
+if TYPE_CHECKING:
+    from floorcast.eventlog import Log
+    from floorcast.models.vocabulary import Trace
+    from floorcast.training.rule_checking import Checked
+
+EXAMPLES = 3
+
+rules = Typer(help="Check a log against the plant's rules, or mine them.", no_args_is_help=True)
+
+
+@rules.command()
+@reads_log
+def check(
+    log: LogPath,
+    file: Annotated[Path, Argument(metavar="FILE", help="Declare, PNML or BPMN.")],
+    config: Config = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Show how many of a log's cases keep each rule."""
+    from floorcast.models.rules import load_rules
+    from floorcast.training.rule_checking import check_rules
+
+    history, traces, unfinished = _read(log, config, reading)
+    _show(check_rules(traces, unfinished, load_rules(file, history.format)))
+
+
+@rules.command()
+@reads_log
+def mine(
+    log: LogPath,
+    out: Annotated[Path | None, Option(help="A new .decl file; printed unless set.")] = None,
+    confidence: Annotated[
+        float, Option(min=0.5, max=1, help="The share of cases that must keep a rule.")
+    ] = 0.98,
+    config: Config = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Write the rules that a log's finished cases keep, as a first file to edit."""
+    from floorcast.training.rule_mining import mine_rules
+
+    if out and out.exists():
+        raise FloorcastError(f"{out} exists already, and may hold your edits; name a new file")
+    _, traces, unfinished = _read(log, config, reading)
+    finished = [trace for trace, is_open in zip(traces, unfinished, strict=True) if not is_open]
+    text = mine_rules(finished, confidence)
+    if out:
+        out.write_text(text, "utf-8")
+    else:
+        print(text, end="")
+
+
+def _read(
+    log: Path, config: Path | None, reading: Reading
+) -> tuple["Log", list["Trace"], list[bool]]:
+    from floorcast.cli.settings import load_settings
+    from floorcast.eventlog import read_log, unfinished_cases
+
+    settings = load_settings(config, **reading)
+    history = read_log(log, settings)
+    traces: list[Trace] = list(history.traces())
+    ends = unfinished_cases(
+        traces, settings.end_activities, settings.calendar, history.format.timezone
+    )
+    print(*history.notes, f"{ends}.", sep="\n", file=sys.stderr)
+    return history, traces, list(ends.unfinished)
+
+
+def _show(checked: "Checked") -> None:
+    import rich
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table("line", "rule", "kept", "pending", "broken", "for example")
+    for record in checked.records:
+        broken = len(record.broken_by)
+        counts = (checked.cases - broken - record.pending, record.pending, broken)
+        cells = (
+            str(record.rule.line),
+            record.rule.sentence,
+            *(f"{count:,}" for count in counts),
+            ", ".join(record.broken_by[:EXAMPLES]),
+        )
+        table.add_row(*map(Text, cells))
+    rich.print(table)
+    share = checked.compliant / checked.cases
+    print(f"{checked.compliant:,} of {checked.cases:,} cases ({share:.1%}) break no rule.")
+    if checked.fitness is not None:
+        print(f"The finished cases' mean fitness is {checked.fitness:.3f}.")
+    for note in checked.notes:
+        print(note, file=sys.stderr)
