@@ -64,10 +64,12 @@ class ModelConfig(BaseModel):
     """`width` unless set."""
     step_tower: Widths = ()
     time_tower: Widths = ()
+    rhythm: bool = True
+    """Whether times are forecast on a clock that slows when the log's plant is idle."""
     shortlist: PositiveInt = 512
 
     time_loss: Literal["quantile", "log-cosh", "absolute"] = "quantile"
-    task_weights: Annotated[tuple[Weight, Weight, Weight], BeforeValidator(_listed)] = (1, 1, 1)
+    task_weights: Annotated[tuple[Weight, Weight, Weight], BeforeValidator(_listed)] = (1, 2, 2)
     """Of the next step, the next event's time and the remaining time."""
     resource_weight: Weight = 0.2
     dropout: float = Field(default=0.1, ge=0, lt=1)
@@ -75,11 +77,11 @@ class ModelConfig(BaseModel):
     """How often training hides a resource or an attribute, so that none is indispensable."""
     embedding_scale: PositiveFloat = 0.1
     """The spread of the embeddings before training."""
-    learning_rate: PositiveFloat = 4e-3
-    weight_decay: Weight = 0.05
+    learning_rate: PositiveFloat = 0.012
+    weight_decay: Weight = 0.15
     batch_events: PositiveInt = 512
     max_rounds: PositiveInt = 80
-    patience: PositiveInt = 6
+    patience: PositiveInt = 8
 
     @property
     def has_attention(self) -> bool:

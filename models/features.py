@@ -136,7 +136,14 @@ class Featurizer:
         weekday = self._weekdays + local // DAY % 7
         codes = np.column_stack([activity, weekday, resource, after[:, ATTRIBUTES:categories_end]])
         numbers = np.column_stack(
-            [np.sin(day_angle), np.cos(day_angle), local % DAY, elapsed, np.arcsinh(amounts)]
+            [
+                local % (7 * DAY),
+                local % DAY,
+                np.sin(day_angle),
+                np.cos(day_angle),
+                elapsed,
+                np.arcsinh(amounts),
+            ]
         )
         if self._has_plain:
             numbers = np.column_stack([numbers, self._plain(before, after, local)])

@@ -8,6 +8,7 @@ from floorcast.models.config import Input, Measure
 
 MEASURES: tuple[Measure, ...] = get_args(Measure)
 ACTIVITY_COLUMN, RESOURCE_COLUMN = 0, 2
+TIME_OF_WEEK = 0  # among the numbers
 
 
 class Columns(NamedTuple):

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from floorcast.models.chart import ChartReader
 from floorcast.models.config import ModelConfig
 from floorcast.models.encodings import Encoding
-from floorcast.models.inputs import Layout
+from floorcast.models.inputs import TIME_OF_WEEK, Layout
 from floorcast.models.layers import Dense, Experts, TimeHead, side_by_side
+from floorcast.models.rhythm import Rhythm
 from floorcast.models.trunks import new_trunk
 
 TASKS = 3  # the next step, the next event's time, the remaining time
@@ -62,12 +63,12 @@ class Network(nn.Module):
         self.config = config
         bodies = [Body(config, layout) for _ in range(TASKS if config.net_per_task else 1)]
         self.bodies = nn.ModuleList(bodies)
-        self.context_size = sum(body.size for body in bodies)
+        self.context_size = sum(body.size for body in bodies) + 1  # the last is the time of week
         self.state_size = sum(body.trunk.state_size for body in bodies)
         self.dropout = nn.Dropout(config.dropout)
         width = (config.expert_width or config.width) if config.experts else bodies[0].size
         self.experts = (
-            Experts(self.context_size, width, config.experts, TASKS) if config.experts else None
+            Experts(self.context_size - 1, width, config.experts, TASKS) if config.experts else None
         )
         self.step_tower = Dense(width, config.step_tower)
         self.next_time_tower = Dense(width, config.time_tower)
@@ -76,6 +77,7 @@ class Network(nn.Module):
         self.resource_head = nn.Linear(self.step_tower.size, 1 + layout.resources)
         self.next_time_head = TimeHead(self.next_time_tower.size)
         self.remaining_head = TimeHead(self.remaining_tower.size)
+        self.rhythm = Rhythm()
 
     def advance(
         self, codes: Tensor, numbers: Tensor, sizes: Tensor, state: Tensor | None = None
@@ -91,19 +93,18 @@ class Network(nn.Module):
         contexts, after = zip(
             *(body(codes, numbers, sizes, own) for body, own in pairs), strict=True
         )
-        return side_by_side(*contexts), side_by_side(*after)
+        return side_by_side(*contexts, numbers[:, TIME_OF_WEEK, None]), side_by_side(*after)
 
     def answer(self, contexts: Tensor) -> Answers:
-        step, next_time, remaining = self._for_each_task(self.dropout(contexts))
+        step, next_time, remaining = self._for_each_task(self.dropout(contexts[:, :-1]))
         step = self.step_tower(step)
         logits = self.step_head(step)
-        return Answers(
-            logits[:, :-1],
-            self.resource_head(step),
-            logits[:, -1],
+        busy_seconds = side_by_side(
             self.next_time_head(self.next_time_tower(next_time)),
             self.remaining_head(self.remaining_tower(remaining)),
         )
+        times = self.rhythm(contexts[:, -1], busy_seconds).chunk(2, dim=1)
+        return Answers(logits[:, :-1], self.resource_head(step), logits[:, -1], *times)
 
     def _for_each_task(self, contexts: Tensor) -> Sequence[Tensor]:
         if self.experts:

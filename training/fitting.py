@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from floorcast.models import ModelConfig
 from floorcast.models.encodings import Encoding
 from floorcast.models.features import BLANK
+from floorcast.models.inputs import TIME_OF_WEEK
 from floorcast.models.network import Network
 from floorcast.models.waves import Indices
 from floorcast.training.examples import Batch, Examples
@@ -28,6 +29,8 @@ def initialise(network: Network, examples: Examples) -> None:
     for part in network.modules():
         if isinstance(part, Encoding):
             part.initialise(codes, numbers, network.config.embedding_scale)
+    if network.config.rhythm:
+        network.rhythm.learn(numbers[:, TIME_OF_WEEK], examples.span_seconds)
     for head, seconds in (
         (network.next_time_head, rows.next_seconds),
         (network.remaining_head, rows.remaining_seconds),
@@ -50,7 +53,7 @@ def fit(
     weights, averaged = list(network.parameters()), list(average.parameters())
     for step, (rows, sizes, _) in enumerate(islice(batches, steps * config.max_rounds), 1):
         contexts, _ = network.advance(_blanked(rows.codes, config.blanking), rows.numbers, sizes)
-        losses = task_losses(network, network.answer(contexts), rows)
+        losses = task_losses(network, network.answer(contexts), rows, examples.span_seconds)
         optimizer.zero_grad()
         torch.autograd.backward(losses.sum(1) @ rows.weight / batch_events)
         nn.utils.clip_grad_norm_(weights, 1, foreach=True)
@@ -92,4 +95,5 @@ def forward(network: Network, examples: Examples, cases: Indices) -> tuple[Indic
 def mean_losses(network: Network, examples: Examples, cases: Indices) -> Tensor:
     origin, contexts = forward(network, examples, cases)
     rows = examples.rows.take(origin)
-    return task_losses(network, network.answer(contexts), rows)[rows.is_step].mean(0)
+    losses = task_losses(network, network.answer(contexts), rows, examples.span_seconds)
+    return losses[rows.is_step].mean(0)

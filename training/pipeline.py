@@ -1,6 +1,5 @@
 """From a log to a model, with its errors on cases that it was not shown."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from floorcast.eventlog import (
     hindsight_attributes,
     unfinished_cases,
 )
+from floorcast.eventlog.reading.traces import settled_traces
 from floorcast.models import Model, ModelConfig
 from floorcast.models.model import ModelCard, pick_device
 from floorcast.models.network import Network
@@ -76,7 +76,11 @@ def train(
     """
     config, place = config or ModelConfig(), pick_device(device)
     log_format = log.format if isinstance(log, Log) else LogFormat()
-    traces = _traces(log.events() if isinstance(log, Log) else log)
+    traces = (
+        log.traces()
+        if isinstance(log, Log)
+        else settled_traces(sorted(log, key=attrgetter("timestamp")))
+    )
     ends = unfinished_cases(traces, end_activities, calendar, log_format.timezone)
     history = History.of(traces, ends.unfinished)
     period = _held_out(history)
@@ -137,13 +141,6 @@ def train(
         fit_shortlist(model, examples, everything, seed)
     naive = scoring.score(scoring.after_the_last_step(known, outcomes), outcomes)
     return Trained(model.for_serving(place), len(held_out), scores, naive, notes)
-
-
-def _traces(events: Iterable[Event]) -> list[list[Event]]:
-    by_case = defaultdict(list)
-    for event in sorted(events, key=attrgetter("timestamp")):
-        by_case[event.case_id].append(event)
-    return list(by_case.values())
 
 
 def _held_out(history: History) -> Indices:
