@@ -1,0 +1,185 @@
+"""Each paper's headline figures beside our preset's and our default's, under its own protocol."""
+
+import time
+from collections import Counter, defaultdict
+from itertools import groupby, islice
+from statistics import mean
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from papers_parts import (
+    Results,
+    finished,
+    in_time_order,
+    outcomes_of,
+    public_log,
+    show,
+    timed_training,
+)
+
+from floorcast.eventlog import LogFormat
+from floorcast.models import Model, preset
+from floorcast.models.model import ModelCard
+from floorcast.models.quantiles import MEDIAN
+from floorcast.models.vocabulary import Vocabulary
+from floorcast.stream import Engine, replay
+from floorcast.training import scoring
+from floorcast.training.examples import Examples, History
+from floorcast.training.fitting import fit, forward, initialise
+
+DAY = 86400
+MMOTE = {  # accuracy, then days to the next event and to the end
+    "Helpdesk": (0.91, 2.90, 3.74),
+    "BPIC 2012 A": (0.81, 1.04, 4.78),
+    "BPIC 2012 O": (0.86, 1.08, 5.19),
+    "BPIC 2012 W": (0.91, 0.39, 4.38),
+    "Production": (np.nan, np.nan, 5.97),
+}
+MMOTE_ROUNDS = 15  # the paper trains for 100 epochs
+CHART_ROUNDS = 40  # the paper trains for two hours on a GPU
+
+
+def steps_and_forecasts(model, traces):
+    """Each event, the one after it, its case's last, and what the engine said after it."""
+    by_id = {trace[0].case_id: trace for trace in traces}
+    unmarked = (replace(event, final=False) for event in in_time_order(traces))
+    for step in replay(Engine(model), unmarked):
+        for forecast in step.predictions:
+            trace, at = by_id[forecast.case_id], forecast.position
+            yield trace[at - 1], trace[at] if at < len(trace) else None, trace[-1], forecast
+
+
+def first_and_rest(traces, share):
+    return traces[: (cut := int(share * len(traces)))], traces[cut:]
+
+
+def mmote(name, log):
+    """The first 80% of the file trains. Times are whole days. Each prefix length counts once."""
+    taught, scored = first_and_rest(public_log(log), 0.8)
+    shorter = {} if name == "default" else {"max_rounds": MMOTE_ROUNDS}
+    model, seconds = timed_training(taught, preset(name, **shorter))
+    marks = defaultdict(lambda: defaultdict(list))
+    for event, following, last, forecast in steps_and_forecasts(model, scored):
+        # The paper asks for the remaining time after a case's last event too.
+        left = forecast.remaining_seconds.p50 // DAY if forecast.end_probability < 0.5 else 0
+        figures = {"remaining": abs(left - (last.timestamp - event.timestamp).days)}
+        if following:
+            wait = (following.timestamp - event.timestamp).days
+            figures["next"] = abs(forecast.next_event_seconds.p50 // DAY - wait)
+            figures["accuracy"] = forecast.next_activities[0].activity == following.activity
+        for figure, mark in figures.items():
+            marks[figure][forecast.position].append(mark)
+    means = {figure: mean(map(mean, by_length.values())) for figure, by_length in marks.items()}
+    return means | {"seconds": seconds}
+
+
+def shuffled_prefixes(config):
+    """One fold of five, with a case's prefixes on every side: 56% train and 24% say when to stop.
+
+    `train` never splits a case, so this calls the steps below it.
+    """
+    traces = public_log("Production")
+    torch.manual_seed(0)
+    card = ModelCard(config=config, vocabulary=Vocabulary.learn(traces), log_format=LogFormat())
+    network, cases = (model := Model(card)).network, np.arange(len(traces))
+    examples = Examples(History.of(traces, [False] * len(traces)), model, torch.device("cpu"))
+    initialise(network, examples)
+    lot = torch.rand(len(examples.events))
+    examples.rows.weight.copy_(lot < 0.56)
+    asked = examples.rows.is_step & examples.rows.remaining_seconds.isfinite()
+    sides = [asked & (lot >= 0.56) & (lot < 0.8), asked & (lot >= 0.8)]
+
+    @torch.no_grad()
+    def minutes(fitted):
+        rows, contexts = forward(fitted, examples, cases)
+        forecast = fitted.answer(contexts).remaining_seconds[:, MEDIAN]
+        errors = (forecast - examples.rows.remaining_seconds[rows]).abs() / 60
+        return [float(errors[side[rows]].mean()) for side in sides]
+
+    started = time.process_time()
+    rounds = islice(fit(network, examples, cases, config, seed=0), 4, None, 5)
+    _, scored = min(map(minutes, rounds))
+    return {"minutes": scored, "seconds": time.process_time() - started}
+
+
+def gpt(name, merged):
+    """Operations without their machines. The end is one more thing to forecast."""
+
+    def cut(trace):
+        steps = [replace(event, activity=event.activity.split(" - ")[0]) for event in trace]
+        return [next(run) for _, run in groupby(steps, lambda e: e.activity)] if merged else steps
+
+    traces = finished(event for trace in public_log("Production") for event in cut(trace))
+    taught, scored = first_and_rest(traces, 0.8)
+    model, seconds = timed_training(taught, preset(name))
+    right = Counter()
+    for _, following, _, forecast in steps_and_forecasts(model, scored):
+        best, end = forecast.next_activities[0], forecast.end_probability
+        guess = None if end > (1 - end) * best.probability else best.activity
+        right[guess == (following and following.activity)] += 1
+    return {"accuracy": right[True] / right.total(), "seconds": seconds}
+
+
+def sanep(name, sample):
+    """The first 70% of the file trains, or Trace-Im's sample of it."""
+    traces = public_log("WTMP")
+    known, outcomes = outcomes_of(traces, range(int(0.7 * len(traces)), len(traces)))
+    model, seconds = timed_training(known.traces, preset(name), sample=sample, sampler="trace-im")
+    scores = scoring.score(scoring.served(model, outcomes), outcomes)
+    return {"accuracy": scores.accuracy, "seconds": seconds}
+
+
+def show_mmote(results):
+    rows = []
+    for log, published in MMOTE.items():
+        runs = [results.get(f"mmote {n} {log}", mmote, n, log) for n in ("mmote", "default")]
+        rows.append(row := [log])
+        for figure, theirs in zip(("accuracy", "next", "remaining"), published, strict=True):
+            values = [theirs, *(run[figure] for run in runs)]
+            row.append(" / ".join("-" if np.isnan(value) else f"{value:.2f}" for value in values))
+    header = ["", "accuracy", "next event, days", "remaining, days"]
+    show("MMoTE: paper / `mmote` / `default`", header, rows)
+
+
+def show_cnn_daee(results):
+    as_published = {"task_weights": (0, 0, 1), "max_rounds": CHART_ROUNDS}
+    rows = []
+    for label, key, theirs, config in (
+        ("`cnn-daee`", "whole", "3,517", preset("cnn-daee", **as_published)),
+        (
+            "`cnn-daee` with `chart_size=0`, `encoding=index`",
+            "mlp",
+            "5,333",
+            preset("cnn-daee", chart_size=0, encoding="index", **as_published),
+        ),
+        ("`default`", "default", "-", preset("default")),
+    ):
+        run = results.get(f"cnn-daee {key}", shuffled_prefixes, config)
+        rows.append([label, theirs, f"{run['minutes']:,.0f}", f"{run['seconds']:.0f}"])
+    show("CNN-DAEE: error of the remaining time, minutes", ["", "paper", "ours", "CPU s"], rows)
+
+
+def show_gpt(results):
+    rows = []
+    for cut, merged in (("merged", True), ("kept", False)):
+        runs = [results.get(f"gpt {name} {cut}", gpt, name, merged) for name in ("gpt", "default")]
+        theirs = "0.783" if merged else "-"
+        rows.append([f"repeats {cut}", theirs, *(f"{run['accuracy']:.3f}" for run in runs)])
+    show("GPT: accuracy", ["", "paper", "`gpt`", "`default`"], rows)
+
+
+def show_sanep(results):
+    rows = [["paper, LSTM", "0.906", "0.969", "3.6"]]
+    for name in ("lstm", "default"):
+        whole, part = (results.get(f"sanep {name} {n}", sanep, name, n) for n in (1, 0.3))
+        faster = whole["seconds"] / part["seconds"]
+        accuracies = (f"{run['accuracy']:.3f}" for run in (whole, part))
+        rows.append([f"`{name}`", *accuracies, f"{faster:.1f}"])
+    show("SANEP: accuracy", ["", "whole log", "30% by Trace-Im", "times as fast"], rows)
+
+
+if __name__ == "__main__":
+    kept = Results(__doc__)
+    for table in (show_mmote, show_cnn_daee, show_gpt, show_sanep):
+        table(kept)
