@@ -26,7 +26,7 @@ def load_settings(config: Path | None, **flags: Any) -> Settings:
     given = {name: value for name, value in flags.items() if value is not None}
     try:
         stored = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
-        return Settings(**stored | EnvSettingsSource(Settings)() | given)
+        return Settings(**_merged(stored, EnvSettingsSource(Settings)(), given))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise FloorcastError(f"{config} is not valid TOML: {error}") from None
     except SettingsError as error:
@@ -35,3 +35,12 @@ def load_settings(config: Path | None, **flags: Any) -> Settings:
         # The values stay out of the message: one may be a secret.
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         raise FloorcastError(f"bad setting {'; '.join(faults)}") from None
+
+
+def _merged(*layers: dict[str, Any]) -> dict[str, Any]:
+    """A later layer wins key by key, also inside a table such as `columns`."""
+    merged: dict[str, Any] = {}
+    for name, value in (item for layer in layers for item in layer.items()):
+        both_tables = isinstance(value, dict) and isinstance(merged.get(name), dict)
+        merged[name] = merged[name] | value if both_tables else value
+    return merged

@@ -82,6 +82,13 @@ def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
     )
 
 
+def test_a_flag_for_one_column_keeps_the_file_s_others(tmp_path):
+    config = tmp_path / "floorcast.toml"
+    config.write_text('[columns]\ncase_id = "Los"')
+    settings = load_settings(config, columns={"resource": "Wer"})
+    assert settings.columns == {"case_id": "Los", "resource": "Wer"}
+
+
 def test_a_misspelt_setting_is_refused(tmp_path):
     config = tmp_path / "floorcast.toml"
     config.write_text('time_zone = "Asia/Tokyo"')

@@ -1,0 +1,36 @@
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+MAY_IMPORT = {
+    "eventlog": set(),
+    "models": {"eventlog"},
+    "training": {"eventlog", "models"},
+    "stream": {"eventlog", "models"},
+    "cli": {"eventlog", "models", "training", "stream"},
+}
+
+
+@pytest.mark.parametrize("folder", MAY_IMPORT)
+def test_imports_go_one_way(folder):
+    source = "".join(path.read_text() for path in (ROOT / folder).rglob("*.py"))
+    imported = set(re.findall(r"from floorcast(?:\.| import )(\w+)", source))
+    assert imported - {folder} <= MAY_IMPORT[folder]
+
+
+def test_every_folder_of_source_ships():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    folders = {path.parent for top in MAY_IMPORT for path in (ROOT / top).rglob("*.py")}
+    names = {".".join(["floorcast", *folder.relative_to(ROOT).parts]) for folder in folders}
+    assert names == set(project["tool"]["setuptools"]["packages"])
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, floorcast.cli.main; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "polars", "numpy", "faust", "fastapi", "pm4py"} & set(loaded)
