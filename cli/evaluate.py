@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from floorcast.cli.options import SAMPLER_HELP, Config, Device, LogPath
+from floorcast.cli.options import SAMPLER_HELP, Config, Device, LogPath, Rules
 from floorcast.cli.reading import Reading, reads_log
+from floorcast.cli.train import key_values
 from floorcast.eventlog.errors import FloorcastError
 
 if TYPE_CHECKING:
     from floorcast.training.evaluation import Evaluation
 
 # No more to a table than fit in 80 columns.
-TABLES = (("Next activity",), ("Next event", "Remaining time"), ("Route", "Training"))
+TABLES = (("Next activity", "Training"), ("Next event", "Remaining time"), ("Route", "Rules"))
 
 
 @reads_log
@@ -21,6 +22,10 @@ def evaluate(
     log: LogPath,
     preset: Annotated[
         list[str] | None, Option(metavar="NAME", help="A model to compare; may be repeated.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a setting of every preset."),
     ] = None,
     sample: Annotated[
         list[float] | None,
@@ -33,6 +38,7 @@ def evaluate(
         Literal["time", "case"] | None,
         Option(help="Unset: forward in time, or by case if the log is too short."),
     ] = None,
+    rules: Rules = None,
     by_prefix: Annotated[
         bool, Option("--by-prefix", help="Also print the figures by prefix length.")
     ] = False,
@@ -51,17 +57,23 @@ def evaluate(
     from floorcast.cli.settings import load_settings
     from floorcast.eventlog import read_log
 
-    settings = load_settings(config, device=device, keep_attributes=keep_attribute, **reading)
+    settings = load_settings(
+        config, rules=rules, device=device, keep_attributes=keep_attribute, **reading
+    )
     outputs = [path for path in (json, html) if path]
-    _check_outputs(log, outputs)
+    _check_outputs([log, config, settings.rules], outputs)
     history = read_log(log, settings)
+    from floorcast.models.rules import load_rules
     from floorcast.training.evaluation import html_report
 
     choices = {"presets": preset, "samples": sample, "samplers": sampler}
     evaluation = _evaluate_with_progress(
         history,
         **{name: given for name, given in choices.items() if given},
+        overrides=key_values(overrides or []),
         split=split,
+        rules=load_rules(settings.rules, history.format) if settings.rules else None,
+        decoding=settings,
         seed=seed,
         device=settings.device,
         calendar=settings.calendar,
@@ -78,10 +90,11 @@ def evaluate(
         print(f"Wrote {path}")
 
 
-def _check_outputs(log: Path, outputs: list[Path]) -> None:
+def _check_outputs(inputs: list[Path | None], outputs: list[Path]) -> None:
     """Before the training, which may take hours."""
-    if len({path.resolve() for path in (log, *outputs)}) <= len(outputs):
-        raise FloorcastError("the log, --json and --html must be different files")
+    paths = [path.resolve() for path in (*inputs, *outputs) if path]
+    if len(set(paths)) < len(paths):
+        raise FloorcastError("the inputs, --json and --html must be different files")
     for path in outputs:
         if not path.parent.is_dir():
             raise FloorcastError(f"cannot write {path}: there is no folder {path.parent}")

@@ -85,7 +85,9 @@ def train(
     history = History.of(traces, ends.unfinished)
     period = _held_out(history)
     known = history.only(np.delete(np.arange(len(traces)), period))
-    history, everything, taught, held_out, weights = thin(history, period, sample, sampler, seed)
+    history, everything, taught, held_out, weights = thin(
+        history, period, sample, sampler, seed, whole_floor=bool(config.chart_size)
+    )
     outcomes = scoring.Outcomes(history, held_out)
     hindsight = hindsight_attributes(traces, ends.unfinished, log_format.timezone)
     left_out = {name: why for name, why in hindsight.items() if name not in keep_attributes}

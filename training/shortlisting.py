@@ -30,6 +30,7 @@ def fit_shortlist(model: Model, examples: Examples, cases: Indices, seed: int) -
     expected = [resources[number] for number in answers.resource_logits.argmax(1).tolist()]
     age = len(finished) - np.searchsorted(finished, examples.case[rows])
     weights = 0.5 ** (age / max(MIN_HALF_LIFE, HALF_LIFE_SHARE * len(finished)))
+    weights *= examples.rows.weight.numpy(force=True)[rows]
     weights /= weights.mean()
     model.card.habits = count_habits(examples, rows.tolist(), expected, weights.tolist())
 

@@ -5,25 +5,24 @@ from typer.testing import CliRunner
 
 from floorcast.cli.main import app
 from floorcast.eventlog import FloorcastError
-from floorcast.models import PRESETS, preset
 
 
 def evaluate(*arguments):
     return CliRunner().invoke(app, ["evaluate", *map(str, arguments)], catch_exceptions=False)
 
 
-def test_presets_are_compared_in_a_table_in_json_and_in_a_report(shop_log, tmp_path, monkeypatch):
-    monkeypatch.setitem(PRESETS, "quick", preset("default", max_rounds=2))
-    monkeypatch.setitem(PRESETS, "slim", preset("default", max_rounds=2, width=16))
+def test_presets_are_compared_in_a_table_in_json_and_in_a_report(shop_log, tmp_path):
+    (tmp_path / "rules.decl").write_text("Existence[Packing] | |\n")
     figures, report = tmp_path / "figures.json", tmp_path / "report.html"
     printed = evaluate(
-        shop_log, "--preset", "quick", "--preset", "slim", "--split", "time", "--by-prefix",
-        "--json", figures, "--html", report,
+        shop_log, "--preset", "default", "--preset", "mmoe", "--set", "max_rounds=1", "--by-prefix",
+        "--split", "time", "--rules", tmp_path / "rules.decl", "--json", figures, "--html", report,
     ).stdout  # fmt: skip
     assert "Split forward in time" in printed
     assert "…" not in printed  # nothing is cut off in 80 columns
     results = json.loads(figures.read_text())["results"]
-    assert [result["name"] for result in results[:2]] == ["quick", "slim"]
+    assert [result["name"] for result in results[:2]] == ["default", "mmoe"]
+    assert results[0]["scores"]["compliance"] == 1
     for result in results:
         row = next(line for line in printed.splitlines() if result["name"] in line)
         assert f"{100 * result['scores']['accuracy']:.1f}" in row

@@ -3,24 +3,25 @@
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from itertools import pairwise, product
-from math import inf
+from itertools import product
 from typing import Any
 
 import numpy as np
-import polars as pl
 import torch
 
 from floorcast.eventlog import Calendar, FloorcastError, Log, unfinished_cases
-from floorcast.models import preset
+from floorcast.models import Model, preset
+from floorcast.models.decoding.settings import DecodingSettings
 from floorcast.models.model import pick_device
+from floorcast.models.rules import Rulebook
+from floorcast.models.vocabulary import Vocabulary
 from floorcast.training import sampling, scoring
+from floorcast.training.evaluation.judging import Judge
 from floorcast.training.evaluation.results import Contender, Evaluation, Result
 from floorcast.training.evaluation.splits import Split, SplitKind, split_log
 from floorcast.training.examples import History
 from floorcast.training.pipeline import MIN_FINISHED_CASES, Trained, train
 
-PREFIX_BANDS = (*range(11), 15, 20, 30, 50, 100, inf)  # where each ends
 UNFINISHED = (
     "{count:,} scored cases are unfinished. They count for as much as was seen of them, so errors "
     "are measured up to the end of the log, and the full ones are larger."
@@ -35,6 +36,8 @@ def evaluate(
     samples: Sequence[float] = (1,),
     samplers: Sequence[str] = (sampling.DEFAULT_SAMPLER,),
     split: SplitKind | None = None,
+    rules: Rulebook | None = None,
+    decoding: DecodingSettings | None = None,
     seed: int = 0,
     device: str = "auto",
     calendar: Calendar | None = None,
@@ -58,14 +61,19 @@ def evaluate(
     if not any(activity for each in outcomes for activity in each.next_activity):
         raise FloorcastError("no scored case has a second step to forecast; try --split case")
     known = [history_of(fold.known, "the training part of the log") for fold in chosen.folds]
+    vocabulary = Vocabulary.learn(history.traces if rules else [])
+    judge = Judge(outcomes, rules, vocabulary.steady)
     baselines = [
-        _result(name, [scoring.mark(guess(k, o), o) for k, o in zip(known, outcomes, strict=True)])
+        judge.result(name, list(map(guess, known, outcomes)))
         for name, guess in scoring.BASELINES.items()
     ]
 
     scored = np.concatenate([fold.scored for fold in chosen.folds])
     unfinished = sum(history.unfinished[case] for case in scored)
     notes = [chosen.description, *[UNFINISHED.format(count=unfinished)] * bool(unfinished)]
+    if rules:
+        notes += [f"In the rules, {note}." for note in rules.strangers(vocabulary, "the log")]
+    serve = partial(scoring.served, rules=rules, settings=decoding)
     torch.optim.AdamW([torch.zeros(1)])  # loads code, which no contender should be timed on
     models, refusals = [], []
     for done, contender in enumerate(contenders):
@@ -82,7 +90,7 @@ def evaluate(
             keep_attributes=keep_attributes,
         )
         try:
-            models.append(_contend(contender, learn, chosen, outcomes))
+            models.append(_contend(contender, learn, serve, chosen, judge))
         except FloorcastError as error:  # the others may have taken hours
             refusals.append(f"{contender.name} could not be trained: {error}")
     if not models:
@@ -129,27 +137,17 @@ def _enough(history: History, whose: str) -> History:
 def _contend(
     contender: Contender,
     learn: Callable[[Log], Trained],
+    serve: Callable[[Model, scoring.Outcomes], scoring.Guesses],
     split: Split,
-    outcomes: list[scoring.Outcomes],
+    judge: Judge,
 ) -> Result:
-    marks, spent = [], np.zeros(2)
-    for fold, truth in zip(split.folds, outcomes, strict=True):
+    guesses, spent = [], np.zeros(2)
+    for fold, outcomes in zip(split.folds, judge.folds, strict=True):
         spent -= time.perf_counter(), time.process_time()
         model = learn(fold.known).model
         spent += time.perf_counter(), time.process_time()
-        marks.append(scoring.mark(scoring.served(model, truth), truth))
-    result = _result(contender.name, marks)
+        guesses.append(serve(model, outcomes))
+    result = judge.result(contender.name, guesses)
     result.model = contender
-    result.training_seconds, result.training_cpu_seconds = (spent / len(marks)).tolist()
+    result.training_seconds, result.training_cpu_seconds = (spent / len(guesses)).tolist()
     return result
-
-
-def _result(name: str, folds: list[pl.DataFrame]) -> Result:
-    marks = pl.concat(folds, how="diagonal")
-    by_prefix = {}
-    for before, last in pairwise(PREFIX_BANDS):
-        first = before + 1
-        label = f"{first}+" if last == inf else f"{first}-{last}" if last > first else str(first)
-        if len(band := marks.filter(pl.col("position").is_between(first, last))):
-            by_prefix[label] = scoring.summarise(band)
-    return Result(name, scoring.summarise(marks), scoring.margins(marks), by_prefix)

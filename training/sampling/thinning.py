@@ -16,15 +16,22 @@ MAX_HELD_OUT_EVENTS = 20_000
 
 
 class Thinned(NamedTuple):
-    history: History  # the sample and the held-out cases; the indices below are into it
+    history: History  # the cases that training reads; the indices below are into it
     sampled: Indices
     taught: Indices  # the sample without the held-out period
     held_out: Indices
     weights: Floats  # one a case
 
 
-def thin(history: History, period: Indices, fraction: float, sampler: str, seed: int) -> Thinned:
-    """`period` is the cases to hold out."""
+def thin(
+    history: History,
+    period: Indices,
+    fraction: float,
+    sampler: str,
+    seed: int,
+    whole_floor: bool = False,
+) -> Thinned:
+    """`period` is the cases to hold out. A model that sees the `whole_floor` reads every case."""
     sampled, weights = draw(history.traces, history.unfinished, fraction, sampler, seed)
     taught = np.setdiff1d(sampled, period)
     finished = sum(len(history.traces[c]) > 1 and not history.unfinished[c] for c in taught)
@@ -34,7 +41,7 @@ def thin(history: History, period: Indices, fraction: float, sampler: str, seed:
             f"more to learn from, and it takes at least {MIN_FINISHED_CASES}; take a larger sample"
         )
     held_out = spread(history, period, MAX_HELD_OUT_EVENTS)
-    cases = np.union1d(sampled, held_out)
+    cases = np.arange(len(history.traces)) if whole_floor else np.union1d(sampled, held_out)
     sampled, taught, held_out = (cases.searchsorted(some) for some in (sampled, taught, held_out))
     weight_of_case = np.ones(len(cases))
     weight_of_case[sampled] = weights

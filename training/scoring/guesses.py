@@ -7,9 +7,11 @@ import numpy as np
 
 from floorcast.eventlog import Event
 from floorcast.models import Model
+from floorcast.models.decoding.settings import DecodingSettings
 from floorcast.models.features import Floats
 from floorcast.models.quantiles import REPORTED
 from floorcast.models.route import Route
+from floorcast.models.rules import Rulebook
 from floorcast.training.scoring.outcomes import Outcomes
 
 BATCH_EVENTS = 2000
@@ -24,15 +26,20 @@ class Guesses(NamedTuple):
     routes: Sequence[Route] | None = None
 
 
-def served(model: Model, outcomes: Outcomes) -> Guesses:
-    """Plays the scored cases, and those that ran beside them, through the model's predictor."""
-    traces, predictor = outcomes.history.traces, model.predictor()
+def served(
+    model: Model,
+    outcomes: Outcomes,
+    rules: Rulebook | None = None,
+    settings: DecodingSettings | None = None,
+) -> Guesses:
+    """Plays the scored cases through the model's predictor, in time order."""
+    traces, predictor = outcomes.history.traces, model.predictor(rules, settings)
     cases = outcomes.cases.tolist()
     row_of = {(cases[trace], at): row for row, (trace, at) in enumerate(outcomes.prefixes())}
     activities, routes = [""] * len(outcomes), list[Route]([()] * len(outcomes))
     next_seconds, remaining_seconds = np.zeros((2, len(outcomes), len(REPORTED)))
 
-    stream, slot_of = _stream(outcomes), {}
+    stream, slot_of = _stream(outcomes, whole_floor=bool(model.card.config.chart_size)), {}
     for start in range(0, len(stream), BATCH_EVENTS):
         slots, events, wanted, rows = [], [], [], []
         for index, (event, case, position) in enumerate(stream[start : start + BATCH_EVENTS]):
@@ -43,7 +50,7 @@ def served(model: Model, outcomes: Outcomes) -> Guesses:
             if (row := row_of.get((case, position))) is not None:
                 wanted.append(index)
                 rows.append(row)
-            if position == len(traces[case]) and not outcomes.history.unfinished[case]:
+            if position == len(traces[case]):
                 predictor.close(slot_of.pop(case))
         forecasts = predictor.predict(slots, events, wanted)
         next_seconds[rows] = forecasts.next_seconds[:, REPORTED].round(3)
@@ -51,21 +58,16 @@ def served(model: Model, outcomes: Outcomes) -> Guesses:
         for row, best, route in zip(
             rows, forecasts.next_activities[:, 0], forecasts.suffixes, strict=True
         ):
-            activities[row] = model.card.vocabulary.activities[best]
+            activities[row] = predictor.decoder.activities[best]
             routes[row] = route
     return Guesses(activities, next_seconds, remaining_seconds, routes)
 
 
-def _stream(outcomes: Outcomes) -> list[tuple[Event, int, int]]:
-    """Events in time order, each with its case and position."""
-    begin = min(trace[0].timestamp for trace in outcomes.traces)
-    end = max(trace[-1].timestamp for trace in outcomes.traces)
-    history = outcomes.history
-    stream = [
-        (event, case, position)
-        for case, trace in enumerate(history.traces)
-        if trace[-1].timestamp >= begin or history.unfinished[case]
-        for position, event in enumerate(trace, 1)
-        if event.timestamp <= end
-    ]
+def _stream(outcomes: Outcomes, whole_floor: bool) -> list[tuple[Event, int, int]]:
+    """Each event with its case and position; also of the cases that ran beside those scored."""
+    traces, cases = outcomes.history.traces, outcomes.cases.tolist()
+    if whole_floor:
+        begin = min(trace[0].timestamp for trace in outcomes.traces)
+        cases = [case for case, trace in enumerate(traces) if trace[-1].timestamp >= begin]
+    stream = [(e, case, position) for case in cases for position, e in enumerate(traces[case], 1)]
     return sorted(stream, key=lambda entry: entry[0].timestamp)

@@ -5,7 +5,6 @@ of them: a time stops at the horizon, and a route at the last step known.
 """
 
 from dataclasses import dataclass
-from functools import cache
 from math import nan
 from typing import Literal
 
@@ -44,6 +43,9 @@ class Scores:
     suffix_similarity: float = nan
     suffix_exact: float = nan
     resource_similarity: float = nan
+    compliance: float = nan
+    """This and the next are of each case as its forecast would complete it, given rules."""
+    fitness: float = nan
 
 
 def score(guesses: Guesses, outcomes: Outcomes) -> Scores:
@@ -120,12 +122,12 @@ def _similarity(
     """One minus the Damerau-Levenshtein distance over the longer length."""
     alphabet = Alphabet()
     truths = [alphabet.spell(getattr(e, field) for e in trace) for trace in outcomes.traces]
-    spell = cache(lambda route: alphabet.spell(getattr(step, field) for step in route))
     similarities = np.full(len(outcomes), nan)
     for row, ((trace, position), route) in enumerate(
         zip(outcomes.prefixes(), guesses.routes or (), strict=True)
     ):
         if truth := truths[trace][position : position + MAX_SUFFIX]:
-            guess = spell(route)[: len(truth) if outcomes.unfinished[row] else MAX_SUFFIX]
+            seen = route[: len(truth) if outcomes.unfinished[row] else MAX_SUFFIX]
+            guess = alphabet.spell(getattr(step, field) for step in seen)
             similarities[row] = DamerauLevenshtein.normalized_similarity(guess, truth)
     return similarities

@@ -9,6 +9,7 @@ import torch
 from cases import traces_of
 
 from floorcast.eventlog import FloorcastError, read_log, write_log
+from floorcast.models.rules import load_rules
 from floorcast.training.evaluation import comparison, evaluate, html_report
 
 QUICK = {"overrides": {"max_rounds": 2}, "device": "cpu"}
@@ -94,6 +95,21 @@ def test_folds_are_pooled_and_a_log_with_nothing_to_get_wrong_is_reported(tmp_pa
     assert evaluation.baselines[-1].scores.events == 12
     assert evaluation.baselines[-1].scores.remaining_error_seconds == 0
     assert "Level with" in html_report(evaluation, "log")
+
+
+def test_rules_guide_the_model_and_judge_everyone(tmp_path):
+    (tmp_path / "rules.decl").write_text("Response[a, c] | | |\nAbsence[Wleding] | |\n")
+    log = log_of(["ab", "ab", "ab", "acb"] * 30, tmp_path)
+    evaluation = evaluate(log, rules=load_rules(tmp_path / "rules.decl"), **QUICK)
+    assert evaluation.models[0].scores.compliance == 1
+    table = evaluation.baselines[-1]  # it forecasts b after a, and so keeps one rule of the two
+    assert [(each.compliance, each.fitness) for each in table.by_prefix.values()] == [
+        (0, 0.5),
+        (1, 1),
+    ]
+    assert table.scores.compliance == pytest.approx(6 / 30)
+    assert any("has no activity 'Wleding'" in note for note in evaluation.notes)
+    assert "fitness" in html_report(evaluation, "log")
 
 
 @pytest.mark.parametrize(
