@@ -1,16 +1,12 @@
 """What passes from the router to a case partition, and how that knows what it has applied."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
 from math import inf
 from typing import Literal, TypeVar
 
-from aiokafka import ConsumerRecord
 from msgspec import DecodeError, Struct, msgpack
 
 from floorcast.eventlog import FloorcastError
-
-_STRETCH_BYTES = 256 * 1024  # About 1,000 events: well within a Kafka record, and a short step.
 
 
 class Bundle(Struct):
@@ -58,19 +54,6 @@ class Progress(Struct):
             mark.position = bundle.position
             mark.event_time = bundle.event_time or mark.event_time
         return repeats
-
-
-def stretches(
-    records: Sequence[ConsumerRecord], position: int
-) -> Iterator[tuple[Sequence[ConsumerRecord], int]]:
-    """Cuts records that end before `position` into runs, each with the position that it reaches."""
-    start = size = 0
-    for end, record in enumerate(records):
-        size += record.serialized_value_size
-        if size > _STRETCH_BYTES and end > start:
-            yield records[start:end], record.offset
-            start, size = end, record.serialized_value_size
-    yield records[start:], position
 
 
 Stored = TypeVar("Stored", Bundle, Progress)

@@ -7,9 +7,10 @@ from aiokafka import ConsumerRecord
 from msgspec import msgpack
 
 from floorcast.eventlog import Decoder, MessageError
+from floorcast.stream.kafka.chunks import stretches
 from floorcast.stream.kafka.dead_letters import put_dead_letter
 from floorcast.stream.kafka.outbox import Outbox, partition_of
-from floorcast.stream.kafka.progress import Bundle, stretches
+from floorcast.stream.kafka.progress import Bundle
 from floorcast.stream.kafka.topics import Topics
 from floorcast.stream.outputs import Rejection
 

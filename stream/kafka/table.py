@@ -8,18 +8,19 @@ claims that id before reading, and from then on the broker refuses every earlier
 import asyncio
 import logging
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import faust
 from aiokafka import AIOKafkaProducer, errors
 from faust.types import TP, EventT
 
+from floorcast.stream.kafka.chunks import Chunk, chunked_topic
 from floorcast.stream.kafka.connection import ClientOptions, is_passing, through_outage
 from floorcast.stream.kafka.outbox import Record, new_producer, send
 from floorcast.stream.kafka.partition import CasePartition
 from floorcast.stream.kafka.tasks import close_briefly
-from floorcast.stream.kafka.transport import Chunk, chunked_topic, faust_logger
+from floorcast.stream.kafka.transport import faust_logger
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,6 @@ _SLOW_HINT = (
 class _Claim:
     producer: AIOKafkaProducer
     last_written: int = -1
-    stored: dict[bytes, bytes] = field(default_factory=dict)
 
 
 class CaseTable(faust.Table[str, Any]):
@@ -69,6 +69,7 @@ class CaseTable(faust.Table[str, Any]):
         self._open_partition = open_partition
         self._on_loss = on_loss
         self._claims: dict[int, _Claim] = {}
+        self._recovered: dict[int, dict[bytes, bytes]] = {}
 
     async def on_rebalance(
         self, assigned: set[TP], revoked: set[TP], newly_assigned: set[TP], generation_id: int = 0
@@ -76,9 +77,8 @@ class CaseTable(faust.Table[str, Any]):
         """Faust calls this before it recovers the table."""
         wanted = {tp.partition for tp in assigned if tp.topic == self._changelog}
         await asyncio.gather(*map(self._release, self._claims.keys() - wanted))
-        # A write proves that a partition which stays had no other owner in between.
-        await asyncio.gather(*(self.write(n, p.take_changes()) for n, p in self.held.items()))
-        await asyncio.gather(*map(self._claim, wanted - self._claims.keys()))
+        self._recovered = {number: {} for number in wanted - self._claims.keys()}
+        await asyncio.gather(*map(self._claim, self._recovered))
 
     def persisted_offset(self, tp: TP) -> int:
         return self._claims[tp.partition].last_written
@@ -86,21 +86,22 @@ class CaseTable(faust.Table[str, Any]):
     def apply_changelog_batch(self, batch: Iterable[EventT[Any]]) -> None:
         for event in batch:
             chunk: Chunk = event.message.value  # type: ignore[assignment]
-            if chunk.partition in self.held:
+            if (stored := self._recovered.get(chunk.partition)) is None:
                 continue
-            stored = self._claims[chunk.partition].stored
             for record in chunk.records:
                 if record.value is None:
                     stored.pop(record.key, None)
                 else:
                     stored[record.key] = record.value
 
-    async def open_recovered(self) -> None:
-        for number, claim in self._claims.items():
-            if number not in self.held:
-                # In a thread, since heartbeats must go on through a long one.
-                self.held[number] = await asyncio.to_thread(self._open_partition, claim.stored)
-                claim.stored = {}
+    async def open_recovered(self) -> bool:
+        """False if a partition was lost. A write proves that it has had no other owner."""
+        while self._recovered:
+            number, stored = self._recovered.popitem()
+            # In a thread, since heartbeats must go on through a long one.
+            self.held[number] = await asyncio.to_thread(self._open_partition, stored)
+        proofs = [self.write(number, each.take_changes()) for number, each in self.held.items()]
+        return all(await asyncio.gather(*proofs))
 
     async def write(self, number: int, records: list[Record]) -> bool:
         """All or nothing. After a failure the partition is no longer held."""

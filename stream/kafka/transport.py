@@ -8,9 +8,8 @@ begins only once the agents have finished, and the next waits until the table is
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 import faust
@@ -22,8 +21,9 @@ from aiokafka import (
     errors,
 )
 from faust.transport import base
-from faust.types import TP, AppT, Message, TopicT
+from faust.types import TP, Message
 
+from floorcast.stream.kafka.chunks import Chunk
 from floorcast.stream.kafka.connection import ClientOptions, through_outage
 from floorcast.stream.kafka.settings import KafkaSettings
 
@@ -35,39 +35,6 @@ _NEVER_SECONDS = 365 * 86400  # The watchdog is the one time limit.
 
 faust_logger = logging.getLogger("faust")
 """For our subclasses of its services, which would otherwise log each start and stop as ours."""
-
-
-@dataclass
-class Chunk:
-    """What one fetch brought of one partition."""
-
-    topic: str
-    partition: int
-    records: Sequence[ConsumerRecord]
-    position: int
-    """The next offset. It also moves over transaction markers, so `records` may be empty."""
-    handled: asyncio.Future[None] = field(default_factory=asyncio.Future)
-
-    @contextmanager
-    def handling(self) -> Iterator[None]:
-        """An agent works inside this. Faust would restart it after an error, minus the chunk."""
-        try:
-            yield
-        except Exception as error:
-            self.handled.set_exception(error)
-        else:
-            if not self.handled.cancelled():
-                self.handled.set_result(None)
-
-
-class _AsItIs(faust.Schema[Any, Any]):
-    def loads_value(self, app: AppT, message: Message, **_: Any) -> Any:
-        return message.value
-
-
-def chunked_topic(app: faust.App, name: str) -> TopicT:
-    """A topic whose events are chunks, and whose offsets Faust leaves alone."""
-    return app.topic(name, schema=_AsItIs(), acks=False)
 
 
 class Consumer(base.Consumer):

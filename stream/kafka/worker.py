@@ -14,16 +14,16 @@ from faust.types import TP
 from prometheus_client import CollectorRegistry
 
 from floorcast.stream.engine import Engine, Step
+from floorcast.stream.kafka.chunks import Chunk, chunked_topic, stretches
 from floorcast.stream.kafka.connection import ClientOptions
 from floorcast.stream.kafka.metrics import WorkerMetrics
 from floorcast.stream.kafka.outbox import Outbox
 from floorcast.stream.kafka.partition import CasePartition
-from floorcast.stream.kafka.progress import stretches
 from floorcast.stream.kafka.router import Router
 from floorcast.stream.kafka.settings import KafkaSettings
 from floorcast.stream.kafka.table import CaseTable
 from floorcast.stream.kafka.topics import Topics
-from floorcast.stream.kafka.transport import App, Chunk, chunked_topic
+from floorcast.stream.kafka.transport import App
 from floorcast.stream.kafka.watchdog import Watchdog
 from floorcast.stream.metrics import Metrics
 
@@ -178,7 +178,8 @@ class Worker:
         self.applied = {}
 
     async def _on_recovered(self, *_: Any, **__: Any) -> None:
-        await self.table.open_recovered()
+        if not await self.table.open_recovered():
+            self.app.consumer.rejoin()
         source_ends = await self.app.consumer.end_offsets(self._topics.events.name)
         for partition in self.table.held.values():
             partition.pass_time(source_ends)
