@@ -37,7 +37,7 @@ MMOTE = {  # accuracy, then days to the next event and to the end
     "Production": (np.nan, np.nan, 5.97),
 }
 MMOTE_ROUNDS = 15  # the paper trains for 100 epochs
-CHART_ROUNDS = 40  # the paper trains for two hours on a GPU
+CHART_ROUNDS = 30  # the paper trains for two hours on a GPU
 
 
 def steps_and_forecasts(model, traces):

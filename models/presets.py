@@ -118,8 +118,8 @@ PRESETS: dict[str, ModelConfig] = {
     "gpt": _GPT,
     "lstm": _changed(_SANEP, trunk="lstm"),
     "gru": _changed(_SANEP, trunk="gru"),
-    "bilstm": _changed(_SANEP, trunk="bilstm", window=8),
-    "bigru": _changed(_SANEP, trunk="bigru", window=8),
+    "bilstm": _changed(_SANEP, trunk="bilstm", window=8, max_rounds=8),
+    "bigru": _changed(_SANEP, trunk="bigru", window=8, max_rounds=8),
     "rnn": _changed(_SANEP, trunk="rnn"),
     "transformer": _changed(
         _SANEP, trunk="decoder", width=256, layers=4, window=16, feedforward=256
