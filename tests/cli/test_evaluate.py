@@ -19,6 +19,7 @@ def test_presets_are_compared_in_a_table_in_json_and_in_a_report(shop_log, tmp_p
         "--split", "time", "--rules", tmp_path / "rules.decl", "--json", figures, "--html", report,
     ).stdout  # fmt: skip
     assert "Split forward in time" in printed
+    assert "Every preset was changed: max_rounds=1." in printed
     assert "…" not in printed  # nothing is cut off in 80 columns
     results = json.loads(figures.read_text())["results"]
     assert [result["name"] for result in results[:2]] == ["default", "mmoe"]

@@ -62,15 +62,13 @@ def evaluate(
         raise FloorcastError("no scored case has a second step to forecast; try --split case")
     known = [history_of(fold.known, "the training part of the log") for fold in chosen.folds]
     vocabulary = Vocabulary.learn(history.traces if rules else [])
-    judge = Judge(outcomes, rules, vocabulary.steady)
-    baselines = [
-        judge.result(name, list(map(guess, known, outcomes)))
-        for name, guess in scoring.BASELINES.items()
-    ]
+    judge = Judge(known, outcomes, rules, vocabulary.steady)
 
     scored = np.concatenate([fold.scored for fold in chosen.folds])
     unfinished = sum(history.unfinished[case] for case in scored)
     notes = [chosen.description, *[UNFINISHED.format(count=unfinished)] * bool(unfinished)]
+    if changed := ", ".join(f"{key}={value}" for key, value in overrides.items()):
+        notes.append(f"Every preset was changed: {changed}.")
     if rules:
         notes += [f"In the rules, {note}." for note in rules.strangers(vocabulary, "the log")]
     serve = partial(scoring.served, rules=rules, settings=decoding)
@@ -105,7 +103,7 @@ def evaluate(
         scored_cases=len(scored),
         unfinished_scored_cases=unfinished,
         notes=log.notes + notes + [f"{refusal}." for refusal in refusals],
-        results=models + baselines,
+        results=models + judge.baselines(),
     )
 
 

@@ -77,9 +77,7 @@ def figures_of(evaluation: Evaluation) -> dict[str, Figure]:
         Figure("suffix_exact", "Route", "exact", "How often the whole remaining route was right."),
         similarity("resource_similarity", "resources", "The similarity of the steps' resources."),
         Figure("compliance", "Rules", "compliance", "How often a case run as forecast keeps all."),
-        Figure(
-            "fitness", "Rules", "fitness", "The share kept; for a net, alignment fitness."
-        ),
+        Figure("fitness", "Rules", "fitness", "The share kept; for a net, alignment fitness."),
         timed("training_seconds", "Training", "time", "For one model, sampling included."),
     ]
     return {figure.key: figure for figure in figures if figure.best(evaluation.results)}

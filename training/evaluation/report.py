@@ -44,7 +44,7 @@ def _verdict(figure: Figure, evaluation: Evaluation) -> Verdict:
     model, rival = evaluation.models[0], figure.best(evaluation.baselines)
     assert rival  # the lookup table has every headline figure that a model has
     apart = abs(figure.of(model) - figure.of(rival)) * figure.size
-    if apart <= model.margins[figure.key]:
+    if apart <= model.gap_margins[rival.name][figure.key]:
         return Verdict(figure, rival, "level")
     return Verdict(figure, rival, "ahead" if figure.best([model, rival]) is model else "behind")
 

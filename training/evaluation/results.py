@@ -28,6 +28,8 @@ class Result(Struct):
     scores: Scores
     margins: dict[str, float]
     """Half the 95% confidence interval of each score that is a mean."""
+    gap_margins: dict[str, dict[str, float]]
+    """By baseline: the same for the gap to it."""
     by_prefix: dict[str, Scores]
     """By the number of steps done, such as "3" or "11-15"."""
     model: Contender | None = None

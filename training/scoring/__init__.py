@@ -2,7 +2,7 @@
 
 from floorcast.training.scoring.baselines import BASELINES, after_the_last_step
 from floorcast.training.scoring.guesses import Guesses, served
-from floorcast.training.scoring.measures import Scores, margins, mark, score, summarise
+from floorcast.training.scoring.measures import Scores, gap_margins, margins, mark, score, summarise
 from floorcast.training.scoring.outcomes import Outcomes
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Outcomes",
     "Scores",
     "after_the_last_step",
+    "gap_margins",
     "margins",
     "mark",
     "score",

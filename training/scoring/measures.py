@@ -96,6 +96,12 @@ def margins(marks: pl.DataFrame) -> dict[str, float]:
     return by_case.select(figures.pow(2).sum().sqrt() * 1.96).row(0, named=True)
 
 
+def gap_margins(marks: pl.DataFrame, others: pl.DataFrame) -> dict[str, float]:
+    """The margins of the gaps between two forecasters. What is hard for both cancels out."""
+    shared = [name for name in marks.columns if name in others.columns and name not in _LABELS]
+    return margins(marks.select(*_LABELS, *(pl.col(name) - others[name] for name in shared)))
+
+
 def _by_activity(marks: pl.DataFrame) -> dict[str, float]:
     if marks.is_empty():
         return {}

@@ -1,5 +1,6 @@
 import json
 import re
+from copy import deepcopy
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 import torch
 from cases import traces_of
+from msgspec import structs
 
 from floorcast.eventlog import FloorcastError, read_log, write_log
 from floorcast.models.rules import load_rules
@@ -68,6 +70,14 @@ def test_the_report_has_plots_loads_nothing_and_keeps_text_as_text(evaluation):
     assert not re.search(r"url\(|@import|\bnan\b", page)
     assert [tag for tag, _ in tags].count("figure") == 12
     assert f"{100 * evaluation.models[0].scores.accuracy:.1f}" in text
+
+
+def test_the_report_says_when_a_model_is_behind(evaluation):
+    model, table = deepcopy(evaluation.models[0]), evaluation.baselines[-1]
+    for gap, verdict in ((-0.2, "Behind"), (0.001, "Level with"), (0.2, "Ahead of")):
+        model.scores = replace(model.scores, accuracy=table.scores.accuracy + gap)
+        page = html_report(structs.replace(evaluation, results=[model, table]), "log")
+        assert re.findall(r">([\w ]+) the best baseline<", page)[0] == verdict
 
 
 def test_the_model_is_the_same_whatever_happens_after_the_cut(shop_log, monkeypatch):

@@ -6,7 +6,15 @@ from cases import traces_of
 
 from floorcast.models.route import RouteStep
 from floorcast.training.examples import History
-from floorcast.training.scoring import BASELINES, Guesses, Outcomes, margins, mark, score
+from floorcast.training.scoring import (
+    BASELINES,
+    Guesses,
+    Outcomes,
+    gap_margins,
+    margins,
+    mark,
+    score,
+)
 
 HOUR = 3600
 
@@ -81,6 +89,13 @@ def test_the_margin_counts_cases_and_not_their_events():
 
     assert margin(1) == pytest.approx(1.96 * 0.5 / 10)
     assert margin(20) == pytest.approx(margin(1))
+
+
+def test_an_outlier_that_both_miss_does_not_hide_a_gap():
+    outcomes = outcomes_of(["ab"] * 20, hours=[5] * 19 + [1000])
+    near, far = (mark(always(outcomes, hours=(0, guess, 9)), outcomes) for guess in (4, 2))
+    assert margins(near)["next_error_seconds"] > 50 * HOUR
+    assert gap_margins(near, far)["next_error_seconds"] == pytest.approx(0, abs=1e-6)
 
 
 def test_each_baseline_sees_as_far_back_as_it_says():
