@@ -7,6 +7,7 @@ from .errors import FloorcastError as FloorcastError
 from .errors import MessageError as MessageError
 from .hindsight import hindsight_attributes as hindsight_attributes
 from .log_format import LogFormat as LogFormat
+from .messages import Acknowledge as Acknowledge
 from .messages import Event as Event
 from .messages import Message as Message
 from .messages import Order as Order

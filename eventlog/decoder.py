@@ -8,14 +8,14 @@ import msgspec
 
 from floorcast.eventlog.errors import MessageError
 from floorcast.eventlog.log_format import LogFormat
-from floorcast.eventlog.messages import MAX_MESSAGE_BYTES, Event, Message
+from floorcast.eventlog.messages import MAX_MESSAGE_BYTES, Acknowledge, Event, Message
 from floorcast.eventlog.reading.dates import YEARS
 from floorcast.eventlog.reading.names import key
 from floorcast.eventlog.reading.records import as_json, parsed
 from floorcast.eventlog.reading.translator import Translator
 from floorcast.eventlog.reading.values import PADDING, tidy
 
-Input = bytes | str | Mapping[str, Any] | Message
+Input = bytes | str | Mapping[str, Any] | Message | Acknowledge
 
 _decode_event = msgspec.json.Decoder(Event).decode
 _PYTHON_TYPES = {"number": (int, float), "boolean": (bool,), "text": (str,), "date": (str,)}
@@ -36,7 +36,7 @@ class Decoder:
         self._keys = {key(name) for name in types}
         self._dates = [name for name, kind in types.items() if kind == "date"]
 
-    def decode(self, sent: Input) -> Message:
+    def decode(self, sent: Input) -> Message | Acknowledge:
         """Raises MessageError and nothing else, whatever was sent."""
         raw = sent if type(sent) is bytes else _as_bytes(sent)
         if len(raw) > MAX_MESSAGE_BYTES:
@@ -47,7 +47,10 @@ class Decoder:
                 return event
         except (msgspec.DecodeError, UnicodeError):
             pass
-        return self._translator.translate(_parsed(raw))
+        message = _parsed(raw)
+        if isinstance(message, dict) and "alert_id" in message and "activity" not in message:
+            return self._translator.acknowledgement(message)
+        return self._translator.translate(message)
 
     def _is_as_in_logs(self, event: Event) -> bool:
         """Whether translating would change nothing. It runs for every event, so it calls little."""

@@ -1,4 +1,4 @@
-"""What a plant's systems send: events, orders and voids."""
+"""What a plant's systems send: events, orders and voids; and a planner's answer to an alert."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -30,6 +30,8 @@ class Event(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     due: Moment | None = None
     final: bool = False
     attributes: Attributes = {}
+    backfill: Moment | None = None
+    """Marks history that runs up to this time. No alert is sent before the feed has passed it."""
 
 
 class Order(Struct, tag="order", omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -41,14 +43,27 @@ class Order(Struct, tag="order", omit_defaults=True, forbid_unknown_fields=True,
     status: Status | None = None
     route: Annotated[list[Name], Meta(max_length=MAX_ROUTE_STEPS)] | None = None
     attributes: Attributes = {}
+    backfill: Moment | None = None
 
 
-class Void(Struct, tag="void", forbid_unknown_fields=True, gc=False):
+class Void(Struct, tag="void", omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """Undoes the booking that had this `event_id`."""
 
     case_id: Name
     timestamp: Moment
     event_id: Name
+    backfill: Moment | None = None
+
+
+class Acknowledge(
+    Struct, tag="acknowledge", omit_defaults=True, forbid_unknown_fields=True, gc=False
+):
+    """A planner has seen an open alert or, with `until`, puts it off. No log holds these."""
+
+    case_id: Name
+    timestamp: Moment
+    alert_id: Annotated[str, Meta(min_length=1, max_length=2 * MAX_NAME_LENGTH)]
+    until: Moment | None = None
 
 
 Message = Event | Order | Void

@@ -2,6 +2,8 @@
 
 from bisect import insort
 from datetime import datetime
+from itertools import pairwise
+from math import inf
 from operator import attrgetter
 from typing import Self
 from zlib import crc32
@@ -10,7 +12,9 @@ import msgspec
 from msgspec import Struct, field, msgpack
 
 from floorcast.eventlog import Event, FloorcastError, MessageError, Order, Void
-from floorcast.stream.outputs import Prediction
+from floorcast.eventlog.messages import Status
+from floorcast.stream.outputs import OpenAlert, Prediction
+from floorcast.stream.watch import TRAIL_ENTRY, TRAIL_LENGTH, Watch
 
 FORMAT = b"\x01"
 MAX_HISTORY_BYTES = 600_000  # with its forecast, a record stays under Kafka's 1 MiB limit
@@ -38,8 +42,19 @@ class Case(Struct, omit_defaults=True, gc=False):
     orders: tuple[Order, ...] = ()
     voided: tuple[Event, ...] = ()
     prediction: Prediction | None = None
-    alerts: tuple[str, ...] = ()
-    """The kinds that are raised, and for a rule `kind:rule`."""
+    watch: Watch | None = None
+    """None once the case has ended."""
+    trail: bytes = b""
+    """Its past forecasts, packed."""
+    alerts: dict[str, OpenAlert] = field(default_factory=dict)
+    """By kind, and for a rule by `kind:rule`."""
+    wakes: float = inf
+    """When its silence is next judged, in epoch seconds."""
+    backfilled: float = -inf
+    """The end of the history that it was loaded with."""
+    feed_heard: float = -inf
+    feed_lost: float = 0
+    feed_silent_since: float | None = None
     rulebook: str = ""
     """The digest of the rules that its alerts and deadlines follow."""
     reviews: int = 0
@@ -76,7 +91,7 @@ class Case(Struct, omit_defaults=True, gc=False):
         )
 
     def append(self, event: Event) -> None:
-        packed = _pack(msgspec.structs.astuple(event)[1:])
+        packed = _pack(msgspec.structs.astuple(event)[1:-1])
         self._check_size(len(self.steps) + len(packed), self.orders, self.voided)
         self.steps += packed
         if event.event_id:
@@ -85,6 +100,12 @@ class Case(Struct, omit_defaults=True, gc=False):
         self.last_time, self.last_activity = event.timestamp, event.activity
         self.last_is_final = event.final
         self.due = event.due or self.due
+
+    def take_forecast(self, prediction: Prediction, watch: Watch | None, entry: bytes) -> None:
+        self.prediction, self.watch, trail = prediction, watch, self.trail
+        if len(trail) >= TRAIL_LENGTH * (size := TRAIL_ENTRY.itemsize):
+            trail = trail[:size] + trail[2 * size :]  # the first stays: it is what was promised
+        self.trail = trail + entry
 
     def revised(self, message: Event | Order | Void) -> Self | None:
         """The case with this message put in its place, or None if it already had it."""
@@ -116,10 +137,10 @@ class Case(Struct, omit_defaults=True, gc=False):
     def _rebuilt(
         self, events: list[Event], orders: tuple[Order, ...], voided: tuple[Event, ...]
     ) -> Self:
-        kept = ("prediction", "alerts", "rulebook", "reviews", "deadlines")
-        case = type(self)(
-            self.id, self.opened, self.revision, **{n: getattr(self, n) for n in kept}
-        )
+        case = msgspec.structs.replace(
+            self, position=0, last_time=None, last_activity=None, last_is_final=False, due=None,
+            steps=bytearray(), id_hashes=bytearray(), orders=(), voided=(),
+        )  # fmt: skip
         for event in events:
             case.append(event)
         if orders or voided:
@@ -136,8 +157,19 @@ class Case(Struct, omit_defaults=True, gc=False):
             raise MessageError("case_id", f"the case is at its limit of {MAX_HISTORY_BYTES} bytes")
 
     @property
+    def status(self) -> Status | None:
+        """What the ERP last said."""
+        return next((order.status for order in reversed(self.orders) if order.status), None)
+
+    @property
     def is_cancelled(self) -> bool:
-        return next((o.status for o in reversed(self.orders) if o.status), None) == "cancelled"
+        return self.status == "cancelled"
+
+    def resumed(self) -> float:
+        """When it was last taken off hold, in epoch seconds."""
+        stated = [order for order in self.orders if order.status]
+        ends = (after for before, after in pairwise(stated) if before.status == "held")
+        return max((order.timestamp.timestamp() for order in ends), default=-inf)
 
     def has_ended(self, end_activities: frozenset[str]) -> bool:
         """The latest word decides: a step after the end reopens the case."""

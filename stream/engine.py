@@ -5,19 +5,21 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from math import inf
 
-from floorcast.eventlog import Decoder, Event, LogFormat, Message, MessageError, Void
+from msgspec.structs import replace
+
+from floorcast.eventlog import Acknowledge, Decoder, Event, LogFormat, Message, MessageError, Void
 from floorcast.eventlog.decoder import Input
 from floorcast.models import Model
 from floorcast.models.features import DAY
 from floorcast.models.rules import Rulebook
 from floorcast.models.rules.rule import Verdict
 from floorcast.models.rules.rulebook import NO_RULES
-from floorcast.stream.alerts import LateRisk
+from floorcast.stream.alerts.desk import Desk
+from floorcast.stream.alerts.rules import VIOLATED
 from floorcast.stream.case import Case
 from floorcast.stream.floor import Floor
 from floorcast.stream.forecaster import Forecaster
 from floorcast.stream.outputs import Alert, Prediction, Rejection
-from floorcast.stream.rule_alerts import VIOLATED, RuleAlerts
 from floorcast.stream.settings import EngineSettings
 
 EARLIEST = datetime(1901, 1, 1, tzinfo=UTC)  # databases write "no date" as 0001, 1899 or 1900
@@ -32,6 +34,7 @@ class Step:
     alerts: list[Alert] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     repeats: int = 0
+    acknowledgements: int = 0
     changed: list[Case] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
 
@@ -56,7 +59,7 @@ class Engine:
         calendar = self._settings.calendar or model.card.calendar
         working = calendar.clock(log_format.timezone) if calendar else None
         self._forecaster = Forecaster(model, working, self._settings)
-        self._late_risk = LateRisk(self._settings.late_threshold, log_format.timezone)
+        self.desk = Desk(model, self._settings, self.floor, log_format.timezone)
         self._previous_now: datetime | None = None
         self.tally = self._forecaster.predictor.tally
         self._rules_in_force: Callable[[], Rulebook | None]
@@ -68,24 +71,23 @@ class Engine:
     ) -> Step:
         """`now` is the wall clock. Event time stays at or before `watermark`."""
         step = Step()
-        self._take_up_rules(step)
+        self._take_up_rules()
         horizon = now + timedelta(days=1)
-        clock_limit = watermark.timestamp() if watermark else inf
+        limit = watermark.timestamp() if watermark else inf
         for index, sent in enumerate(inputs):
             try:
                 message = self.decoder.decode(sent)
                 _check_time(message.timestamp, horizon)
-                step.repeats += not self._apply(message, clock_limit)
+                if isinstance(message, Acknowledge):
+                    self._acknowledge(message, step, limit)
+                else:
+                    step.repeats += not self._apply(message, limit)
             except MessageError as error:
                 step.rejections.append(Rejection(index, error.field, error.reason))
             if self._forecaster.queued_events > MAX_QUEUED_EVENTS:
-                self._answer(step)
-        self._answer(step)
-        if not inputs and self._previous_now:
-            idle = (now - self._previous_now).total_seconds()
-            self.clock = max(self.clock, min(self.clock + idle, clock_limit))
-        self._previous_now = now
-        step.alerts += self._rule_alerts.overdue(self.clock)
+                self._answer(step, limit)
+        self._answer(step, limit)
+        self._pass_time(now, limit, is_idle=not inputs)
         self._retire(step)
         return step
 
@@ -110,12 +112,14 @@ class Engine:
             if neighbours := self._forecaster.predictor.neighbours:
                 neighbours.recall(case.events())
             self.floor.put(case, resting=rest == case.heard or rest < self.clock)
-        self._watch(cases)
+        self.desk.restore(cases)
+        self._review(cases)
 
     def forget(self, case_ids: Iterable[str]) -> None:
         for case_id in case_ids:
             self.floor.remove(case_id)
             self._forecaster.release(case_id)
+            self.desk.forget(case_id)
 
     def never_sent(self) -> list[str]:
         """The attributes that the model leans on and this stream does not carry."""
@@ -125,26 +129,22 @@ class Engine:
     def _use(self, rules: Rulebook | None) -> None:
         self.rules = rules
         self._forecaster.use(rules)
-        self._rule_alerts = RuleAlerts(rules or NO_RULES, self.floor)
+        self.desk.use(self.model, rules)
         self._unreviewed: list[str] = []
-        self._watch([*self.floor.resting.values(), *self.floor.open.values()])
+        self._review([*self.floor.resting.values(), *self.floor.open.values()])
 
-    def _watch(self, cases: list[Case]) -> None:
+    def _review(self, cases: list[Case]) -> None:
         digest = (self.rules or NO_RULES).digest
-        for case in cases:
-            self._rule_alerts.watch(case)
         self._unreviewed += [case.id for case in cases if case.rulebook != digest]
 
-    def _take_up_rules(self, step: Step) -> None:
+    def _take_up_rules(self) -> None:
         """Cases that were judged by other rules get these rules' alerts and deadlines."""
         if (rules := self._rules_in_force()) is not self.rules:
             self._use(rules)
         waiting, digest = self._unreviewed, (rules or NO_RULES).digest
         for case in filter(None, map(self.floor.get, waiting[-MAX_REVIEWS:])):
-            if case.rulebook != digest and not case.has_ended(self._end_activities):
-                standing = self._forecaster.standing(case)
-                step.alerts += self._rule_alerts.review(case, standing, self.clock)
-                step.changed.append(case)
+            if case.rulebook != digest and case.watch:
+                self.desk.review(case, self._forecaster.standing(case), self.clock)
         del waiting[-MAX_REVIEWS:]
 
     def _apply(self, message: Message, clock_limit: float) -> bool:
@@ -157,7 +157,9 @@ class Engine:
                 raise MessageError("case_id", limit)
             case = Case(message.case_id, int(time))
 
-        appended = None
+        appended, previous, backfill = None, case.last_activity, None
+        if message.backfill:  # how a message was sent is no part of the case
+            backfill, message = message.backfill.timestamp(), replace(message, backfill=None)
         has_room = case.position < settings.max_case_events
         if isinstance(message, Event) and has_room and case.is_next(message):
             case.append(appended := message)
@@ -175,29 +177,35 @@ class Engine:
         case.heard = self.clock
         ended = case.has_ended(self._end_activities)
         self.floor.put(case, resting=ended)
-        self._forecaster.ask(case, appended, ended, message.timestamp)
+        self._forecaster.ask(case, message, appended, previous, ended, backfill)
         return True
 
-    def _answer(self, step: Step) -> None:
-        for question, prediction, finding in self._forecaster.answer():
-            if finding:  # deadlines fire between messages, wherever the batch was cut
-                step.alerts += self._rule_alerts.overdue(question.clock)
-            case = self.floor.get(question.case_id)
+    def _answer(self, step: Step, limit: float) -> None:
+        """Timers fire between messages, so alerts are the same wherever the batch was cut."""
+        for answer in self._forecaster.answer():
+            case = self.floor.get(answer.prediction.case_id)
             assert case is not None  # cases leave only after the last answer of a step
-            case.prediction = prediction
-            step.predictions.append(prediction)
-            if alert := self._late_risk.check(case, question, prediction):
-                step.alerts.append(alert)
-            if finding or case.rulebook:
-                step.alerts += self._rule_alerts.check(case, question, finding)
+            self.desk.take(case, answer, limit)
+            step.predictions.append(answer.prediction)
+
+    def _acknowledge(self, message: Acknowledge, step: Step, limit: float) -> None:
+        self._answer(step, limit)  # an earlier message of the batch may raise or resolve it
+        self.desk.ledger.acknowledge(self.floor.get(message.case_id), message)
+        step.acknowledgements += 1
+
+    def _pass_time(self, now: datetime, limit: float, is_idle: bool) -> None:
+        seconds = max(0, (now - (self._previous_now or now)).total_seconds())
+        self._previous_now = now
+        if is_idle:
+            self.clock = max(self.clock, min(self.clock + seconds, limit))
+        self.desk.finish_step(seconds, limit)
 
     def _retire(self, step: Step) -> None:
         for case_id in self.floor.turn_dormant(self.clock - self._settings.dormant_days * DAY):
             self._forecaster.release(case_id)
         step.dropped = self.floor.drop_past(self._settings.retained_cases)
-        touched = [case.id for case in step.changed]
-        touched += [prediction.case_id for prediction in step.predictions]
-        touched += [alert.case_id for alert in step.alerts]
+        step.alerts, touched = self.desk.ledger.collect()
+        touched = [prediction.case_id for prediction in step.predictions] + touched
         step.changed = list(filter(None, map(self.floor.get, dict.fromkeys(touched))))
 
 

@@ -2,48 +2,34 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from math import nan
-from typing import NamedTuple
+from math import inf
 
 import numpy as np
 from msgspec.structs import replace
 
-from floorcast.eventlog import Event, WorkingClock
+from floorcast.eventlog import Event, Message, WorkingClock
 from floorcast.models import Model
 from floorcast.models.decoding.decoder import Forecasts, SuffixDecoder
 from floorcast.models.decoding.guide import Finding
-from floorcast.models.decoding.settings import DecodingSettings
 from floorcast.models.features import Floats
 from floorcast.models.quantiles import REPORTED, chance_over
 from floorcast.models.rules import Rulebook
 from floorcast.models.rules.monitor import Standing
 from floorcast.models.rules.rulebook import NO_RULES
+from floorcast.stream.alerts.watching import Watcher
 from floorcast.stream.case import Case
 from floorcast.stream.outputs import NextActivity, Prediction, Quantiles
+from floorcast.stream.question import Answer, Question
+from floorcast.stream.settings import EngineSettings
 
 NO_TIME = Quantiles(0, 0, 0)
 
 
-class Question(NamedTuple):
-    """A case as it stood after one message; a later one in the batch may move it on."""
-
-    case_id: str
-    prediction_id: str
-    position: int
-    timestamp: datetime
-    due: datetime | None
-    ended: bool
-    asked: datetime  # the message's own timestamp
-    clock: float  # the engine's
-    cancelled: bool
-
-
 class Forecaster:
-    def __init__(
-        self, model: Model, clock: WorkingClock | None, settings: DecodingSettings
-    ) -> None:
+    def __init__(self, model: Model, clock: WorkingClock | None, settings: EngineSettings) -> None:
         self._clock, self._model, self._settings = clock, model, settings
         self.predictor = model.predictor(settings=settings)
+        self._watcher = Watcher(model, settings)
         self._slot_of: dict[str, int] = {}
         self.questions: list[Question] = []
         self._slots: list[int] = []
@@ -60,8 +46,16 @@ class Forecaster:
             self.release(case_id)
         self.predictor.decoder = SuffixDecoder(self._model, rules, self._settings)
 
-    def ask(self, case: Case, appended: Event | None, ended: bool, asked: datetime) -> None:
-        """`appended` is the case's new last event, if nothing else about it has changed."""
+    def ask(
+        self,
+        case: Case,
+        message: Message,
+        appended: Event | None,
+        previous: str | None,
+        ended: bool,
+        backfill: float | None,
+    ) -> None:
+        """`Question` says what the arguments are."""
         slot = self._slot_of.get(case.id)
         if slot is not None and appended:
             self._slots.append(slot)
@@ -69,26 +63,25 @@ class Forecaster:
         else:
             self.release(case.id)
             slot = self._slot_of[case.id] = self.predictor.open()
-            history = self._history(case, asked)
+            history = self._history(case, message.timestamp)
             self._slots += [slot] * len(history)
             self._events += history
         self._wanted.append(len(self._events) - 1)
         name = f"{case.id}/{case.opened}/{case.revision}"
         timestamp = self._events[-1].timestamp.astimezone(UTC)
-        cancelled = ended and case.is_cancelled
+        asked = since = timestamp.timestamp()
+        status = None
+        if case.orders:
+            status, since = case.status, max(since, case.resumed())
+        if case.orders or not appended:
+            asked = max(since, message.timestamp.timestamp())
+        due = case.due.timestamp() if case.due else inf
         self.questions.append(
             Question(
-                case.id,
-                name,
-                case.position,
-                timestamp,
-                case.due,
-                ended,
-                asked,
-                case.heard,
-                cancelled,
+                message, backfill, appended, previous, name, case.position, timestamp, since,
+                asked, due, ended, ended and status == "cancelled", status == "held",
             )
-        )
+        )  # fmt: skip
         if ended or not case.position:
             self.release(case.id)
 
@@ -112,7 +105,7 @@ class Forecaster:
             events[0] = replace(events[0], attributes=ordered | events[0].attributes)
         return events
 
-    def answer(self) -> list[tuple[Question, Prediction, Finding | None]]:
+    def answer(self) -> list[Answer]:
         questions = self.questions
         if not questions:
             return []
@@ -120,36 +113,38 @@ class Forecaster:
         self.questions, self._slots, self._events, self._wanted = [], [], [], []
         version, expected = self._model.version, (self.predictor.decoder.rules or NO_RULES).expected
         findings: Sequence[Finding | None] = forecasts.findings or [None] * len(questions)
+        chances = _late_probabilities(questions, forecasts)
         columns = zip(
             questions,
             self._next_activities(forecasts),
             forecasts.end_probability.round(4).tolist(),
             _quantiles(forecasts.next_seconds),
             _quantiles(forecasts.remaining_seconds),
-            _late_probabilities(questions, forecasts),
+            chances.tolist(),
             forecasts.suffixes,
             findings,
             strict=True,
         )
-        answers = []
+        predictions = []
         for question, activities, end, next_time, remaining, late, suffix, finding in columns:
-            case_id, name, position, timestamp, due, ended, _, _, _ = question
             compliant = finding.compliant if finding else None
-            if ended:
+            if question.ended:
                 activities, end, next_time, remaining, suffix = (), 1.0, NO_TIME, NO_TIME, ()
                 compliant = not finding.standing.unmet & expected if finding else None
             prediction = Prediction(
-                name, case_id, position, timestamp, version, activities, end, next_time,
-                remaining, late if due else None, suffix, compliant,
+                question.prediction_id, question.message.case_id, question.position,
+                question.timestamp, version, activities, end, next_time, remaining,
+                late if question.due < inf else None, suffix, compliant,
             )  # fmt: skip
-            answers.append((question, prediction, finding))
+            predictions.append(prediction)
         if self._clock:
             starts = np.array([[question.timestamp.timestamp()] for question in questions])
             ends = starts + forecasts.remaining_seconds
             working = _quantiles(self._clock.worked(ends) - self._clock.worked(starts))
-            for (question, prediction, _), seconds in zip(answers, working, strict=True):
+            for question, prediction, seconds in zip(questions, predictions, working, strict=True):
                 prediction.remaining_working_seconds = NO_TIME if question.ended else seconds
-        return answers
+        watches, trails = self._watcher(questions, forecasts, chances)
+        return list(map(Answer, questions, predictions, findings, watches, trails))
 
     def _next_activities(self, forecasts: Forecasts) -> list[tuple[NextActivity, ...]]:
         names = self.predictor.decoder.activities[forecasts.next_activities.T].tolist()
@@ -166,10 +161,11 @@ def _quantiles(seconds: Floats) -> list[Quantiles]:
     return list(map(Quantiles, *seconds[:, REPORTED].round(3).T.tolist()))
 
 
-def _late_probabilities(questions: list[Question], forecasts: Forecasts) -> list[float]:
+def _late_probabilities(questions: list[Question], forecasts: Forecasts) -> Floats:
     """A case that ends here is late only if it already is."""
-    slack = np.array([(q.due - q.timestamp).total_seconds() if q.due else nan for q in questions])
+    slack = np.array(
+        [q.due - (q.timestamp.timestamp() if q.ended else q.since) for q in questions]
+    ).clip(max=1e12)
     goes_on = np.where([q.ended for q in questions], 0, 1 - forecasts.end_probability)
     late = np.where(slack < 0, 1, goes_on * chance_over(forecasts.remaining_seconds, slack))
-    chances: list[float] = late.round(4).tolist()
-    return chances
+    return late.round(4)

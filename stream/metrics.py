@@ -42,7 +42,7 @@ class Metrics(Collector):
 
     def record(self, step: Step, seconds: float) -> None:
         outcomes = {
-            "accepted": len(step.predictions),
+            "accepted": len(step.predictions) + step.acknowledgements,
             "repeated": step.repeats,
             "rejected": len(step.rejections),
         }

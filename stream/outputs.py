@@ -48,6 +48,20 @@ class Alert(Struct, omit_defaults=True, gc=False):
     """The rule that a rule alert is about, as its file spells it."""
 
 
+class OpenAlert(Struct, omit_defaults=True, gc=False):
+    """An alert that is raised and not resolved, as its case keeps it."""
+
+    id: str
+    kind: str
+    since: datetime
+    message: str
+    rule: str | None = None
+    withheld: bool = False
+    """It arose in a backfill, and has not been sent."""
+    acknowledged: bool = False
+    snoozed_until: datetime | None = None
+
+
 class Rejection(Struct, gc=False):
     index: int
     """The message's place in its batch."""

@@ -12,7 +12,17 @@ class EngineSettings(DecodingSettings):
     end_activities: list[str] = Field(default=[])
     """Activities that end a case, as `final` does."""
     late_threshold: float = Field(default=0.7, gt=0, le=1)
-    """The `late_probability` at which `late_risk` is raised. It is resolved under half of it."""
+    """The `late_probability` at which `late_risk` is raised. It is resolved under a quarter."""
+    stall_factor: float = Field(default=2, ge=1)
+    """A case has stalled after this many times the wait that only 1 in 50 like it exceed."""
+    stall_hours: PositiveFloat = 8
+    """No shorter silence is a stall."""
+    unusual_threshold: float = Field(default=0.001, ge=0, lt=1)
+    """A step that was less likely than this is unusual."""
+    quiet_feed_hours: float = Field(default=2, ge=0)
+    """For how long, with no event at all, a case's silence still raises alerts."""
+    feed_silent_hours: PositiveFloat | None = None
+    """With no event for so long the feed is silent. Unless set, the training log decides."""
     dormant_days: PositiveFloat = 30
     """The silence, in event time, after which a case gives up its model state."""
     retained_cases: PositiveInt = 200_000

@@ -2,18 +2,20 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 import msgspec
 
 from floorcast.eventlog.errors import MessageError
 from floorcast.eventlog.log_format import REQUIRED_ROLES, ROLES, TIME_ROLES, LogFormat, Role
-from floorcast.eventlog.messages import Event, Message, Order, Void
+from floorcast.eventlog.messages import Acknowledge, Event, Message, Order, Void
 from floorcast.eventlog.reading.dates import YEARS, AmbiguousDate, instants, read_date
 from floorcast.eventlog.reading.names import JOINED, STARTS, attribute_name, key, shares_its_day
 from floorcast.eventlog.reading.records import ATTRIBUTES, Record, Scalar, flat_record
 from floorcast.eventlog.reading.values import BLANKS, TRUTH, as_text, read_number, shown, tidy
+
+Valid = TypeVar("Valid")
 
 _KINDS: dict[Scalar | None, type[Message]] = {"order": Order, "void": Void}
 
@@ -54,6 +56,8 @@ class Translator:
         if lifecycle and str(record.pop(lifecycle, "")).lower() in STARTS:
             reason = "a start is no event: send the completion alone, with its start_timestamp"
             raise MessageError(lifecycle, reason)
+        if "backfill" not in self._known and "backfill" in record:
+            fields["backfill"] = self._field("timestamp", "backfill", record.pop("backfill"))
         if kind is Order:
             fields["status"] = tidy(str(record.pop("status", ""))).lower() or None
             route = record.pop("route", message.get("route"))
@@ -61,6 +65,16 @@ class Translator:
         if kind is not Void:
             fields["attributes"] = self._attributes(record)
         return _validated(fields, kind)
+
+    def acknowledgement(self, message: dict[str, Any]) -> Acknowledge:
+        record = self.record(message)
+        roles: dict[str, Role] = {
+            "case_id": "case_id",
+            "timestamp": "timestamp",
+            "until": "timestamp",
+        }
+        read = {n: self._field(role, n, record[n]) for n, role in roles.items() if n in record}
+        return _validated(record | read, Acknowledge)
 
     def _find(self, record: Record) -> dict[Role, list[str]]:
         """The paths that hold each field: the mapped ones, or else floorcast's own name."""
@@ -171,9 +185,10 @@ def _name(path: str, value: object) -> str | None:
     return as_text(value)
 
 
-def _validated(fields: dict[str, Any], kind: type[Message]) -> Message:
+def _validated(fields: dict[str, Any], kind: type[Valid]) -> Valid:
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:
         reason, _, path = str(error).rpartition(" - at `$.")
-        raise MessageError(path.partition("[")[0].rstrip("`"), reason[:200]) from None
+        field = path.partition("[")[0].rstrip("`") if reason else None
+        raise MessageError(field, (reason or path)[:200]) from None

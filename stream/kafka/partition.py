@@ -64,7 +64,10 @@ class CasePartition:
 
     def pass_time(self, source_ends: dict[int, int]) -> None:
         now = datetime.now(UTC)
-        self._step([], now, self._watermark.look(source_ends, now))
+        watermark = self._watermark.look(source_ends, now)
+        # Events for other partitions also show that the feed is alive.
+        self.engine.desk.hear(min(self._watermark.all_arrived_until, now.timestamp()))
+        self._step([], now, watermark)
 
     def has_changes(self) -> bool:
         return bool(self._unsaved) or self.progress.position != self._saved_position

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from aiokafka import ConsumerRecord
 from msgspec import msgpack
 
-from floorcast.eventlog import Decoder, MessageError
+from floorcast.eventlog import Decoder, Event, MessageError
 from floorcast.stream.kafka.chunks import stretches
 from floorcast.stream.kafka.dead_letters import put_dead_letter
 from floorcast.stream.kafka.outbox import Outbox, partition_of
@@ -30,7 +30,7 @@ class Router:
     ) -> list[Rejection]:
         decode, partitions = self._decoder.decode, self._topics.by_case.partitions
         shares: dict[int, list[ConsumerRecord]] = defaultdict(list)
-        message, rejections = None, []
+        latest, rejections = None, []
         for index, record in enumerate(records):
             try:
                 message = decode(record.value or b"")
@@ -40,8 +40,9 @@ class Router:
                 rejections.append(Rejection(index, error.field, error.reason))
             else:
                 shares[partition_of(message.case_id.encode(), partitions)].append(record)
-        if message:
-            self._event_times[source] = message.timestamp.timestamp()
+                latest = message if isinstance(message, Event) else latest
+        if latest:
+            self._event_times[source] = latest.timestamp.timestamp()
         self.positions[source] = position
         for partition, share in shares.items():
             for stretch, after in stretches(share, position):

@@ -12,20 +12,20 @@ class Watermark:
     def __init__(self, marks: Mapping[int, SourceMark]) -> None:
         self._marks = marks
         self._ends: Mapping[int, int] = {}
-        self._all_arrived_until = -inf
+        self.all_arrived_until = -inf
 
     def look(self, source_ends: Mapping[int, int], now: datetime) -> datetime | None:
         """Takes fresh end offsets. None if nothing waits, so that the clock may run on."""
         self._ends = source_ends
         if backlog := self._backlog():
             return _moment(min(backlog), now)
-        self._all_arrived_until = max(self._event_times(), default=-inf)
+        self.all_arrived_until = max(self._event_times(), default=-inf)
         return None
 
     def between_looks(self, now: datetime) -> datetime:
         """Any source may have filled since the last look, so a quiet one counts until the next."""
         slowest = min(self._backlog() or self._event_times(), default=-inf)
-        return _moment(max(slowest, self._all_arrived_until), now)
+        return _moment(max(slowest, self.all_arrived_until), now)
 
     def _backlog(self) -> list[float]:
         marks = ((self._marks.get(source, SourceMark()), end) for source, end in self._ends.items())

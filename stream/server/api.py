@@ -9,7 +9,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import ClientDisconnect
 
-from floorcast.eventlog import Event, MessageError, Order, Void
+from floorcast.eventlog import Acknowledge, Event, MessageError, Order, Void
 from floorcast.eventlog.reading.values import tidy
 from floorcast.stream import Case
 from floorcast.stream.server.body import MAX_BODY_BYTES, MAX_BODY_MESSAGES, split_body
@@ -36,7 +36,7 @@ def json_reply(reply: msgspec.Struct, status: int = 200) -> Response:
 
 def case_routes(intake: Intake, reader: StateReader, schemas: Schemas) -> APIRouter:
     router, uploads = APIRouter(tags=["cases"]), _Uploads()
-    message = {"anyOf": [schemas.of(kind) for kind in (Event, Order, Void)]}
+    message = {"anyOf": [schemas.of(kind) for kind in (Event, Order, Void, Acknowledge)]}
     content = {
         "application/json": {"schema": {"anyOf": [message, {"type": "array", "items": message}]}},
         "application/x-ndjson": {"schema": message},

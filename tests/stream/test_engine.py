@@ -30,6 +30,10 @@ def forecast(prediction):
     return replace(prediction, id="")
 
 
+def late_risks(step):
+    return [alert for alert in step.alerts if alert.kind == "late_risk"]
+
+
 def forecast_after(model, messages):
     return forecast(Engine(model).step(messages, NOW).predictions[-1])
 
@@ -236,7 +240,7 @@ def test_a_record_of_another_format_is_refused(model):
 def test_late_risk_is_raised_once_and_resolved_when_the_due_date_moves(model, trace):
     tight = [replace(event, due=trace[0].timestamp + HOUR) for event in trace[:3]]
     moved = Order(trace[0].case_id, trace[2].timestamp + HOUR, due=trace[0].timestamp + 200 * DAY)
-    raised, resolved = Engine(model).step([*tight, moved], NOW).alerts
+    raised, resolved = late_risks(Engine(model).step([*tight, moved], NOW))
     assert (raised.kind, raised.status, resolved.status) == ("late_risk", "raised", "resolved")
     assert raised.timestamp == trace[0].timestamp
     assert raised.id != resolved.id
@@ -246,8 +250,8 @@ def test_late_risk_is_raised_once_and_resolved_when_the_due_date_moves(model, tr
 
 def test_the_end_of_a_case_resolves_its_alert(model, trace):
     step = Engine(model).step([replace(event, due=trace[0].timestamp) for event in trace], NOW)
-    assert [alert.status for alert in step.alerts] == ["raised", "resolved"]
-    assert "ended after its due date" in step.alerts[1].message
+    assert [alert.status for alert in late_risks(step)] == ["raised", "resolved"]
+    assert "ended after its due date" in step.alerts[-1].message
     assert step.predictions[-1].late_probability == 1
 
 

@@ -1,0 +1,1 @@
+"""When a case needs a planner, and the sentence that tells them why."""

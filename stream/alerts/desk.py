@@ -1,0 +1,152 @@
+"""Looks at a case after each of its messages, and again whenever one of its timers runs out."""
+
+from math import inf
+from zoneinfo import ZoneInfo
+
+from floorcast.eventlog import Event
+from floorcast.models import Model
+from floorcast.models.rhythm import HOUR
+from floorcast.models.rules.monitor import Standing
+from floorcast.models.rules.rulebook import NO_RULES, Rulebook
+from floorcast.stream.alerts.delays import Delays
+from floorcast.stream.alerts.feed import Feed
+from floorcast.stream.alerts.ledger import Ledger
+from floorcast.stream.alerts.rules import Rules
+from floorcast.stream.alerts.steps import Steps
+from floorcast.stream.alerts.timers import Timers
+from floorcast.stream.case import Case
+from floorcast.stream.floor import Floor
+from floorcast.stream.outlook import state_of
+from floorcast.stream.question import Answer, Question
+from floorcast.stream.settings import EngineSettings
+
+GRACE = HOUR / 4  # of feed time, for the rest of a backlog to follow a late message
+
+
+class Desk:
+    def __init__(self, model: Model, settings: EngineSettings, floor: Floor, zone: str) -> None:
+        self._floor, self._settings = floor, settings
+        self.ledger, where = Ledger(), ZoneInfo(zone)
+        patience = settings.feed_silent_hours and settings.feed_silent_hours * HOUR
+        self.feed = Feed(model.card.usual_silence, patience, floor, self.ledger, where)
+        self._delays = Delays(settings.late_threshold, self.feed, self.ledger, where)
+        self._silences, self._deadlines = Timers(), Timers()
+        self._newest, self._had_event = -inf, False
+        self.use(model, None)
+
+    def use(self, model: Model, rules: Rulebook | None) -> None:
+        self._steps = Steps(self._settings.unusual_threshold, model.card.habits, self.ledger)
+        self.rules = Rules(rules or NO_RULES, self.ledger)
+
+    def take(self, case: Case, answer: Answer, limit: float) -> None:
+        """Lets time pass up to the message, then gives the case its forecast and judges it."""
+        question, feed, before = answer.question, self.feed, case.prediction
+        self._pass_time(case, question, limit)
+        watch = None if question.ended else answer.watch
+        if not (watch and case.watch and watch.since == case.watch.since):
+            case.feed_lost = feed.lost
+        if question.backfill:
+            case.backfilled = max(case.backfilled, question.backfill)
+        elif watch and question.asked < feed.heard:
+            watch.not_before = feed.heard + GRACE
+        case.feed_heard = feed.heard
+        case.take_forecast(answer.prediction, watch, answer.trail)
+
+        self._steps.judge(case, question, before)
+        if answer.finding or case.rulebook:
+            self.rules.judge(case, question, answer.finding, feed.heard)
+            self._deadlines.set(case.id, self.rules.next_deadline(case))
+        self._look(case, question.asked)
+
+    def finish_step(self, seconds: float, limit: float) -> None:
+        """`seconds` have passed on the wall clock since the last step."""
+        self.hear(min(self._newest, limit))
+        if self._had_event:
+            self.feed.idle, self._had_event = 0, False
+        else:
+            self._wait(seconds, limit)
+
+    def hear(self, time: float) -> None:
+        """The feed has come as far as `time`."""
+        feed = self.feed
+        if time > feed.heard:
+            if feed.is_silent:
+                feed.resume(time)
+            feed.heard, feed.idle = time, 0
+            self._fire(time, time)
+
+    def review(self, case: Case, standing: Standing, clock: float) -> None:
+        self.rules.review(case, standing, clock)
+        self.ledger.changed.append(case.id)
+        self._deadlines.set(case.id, self.rules.next_deadline(case))
+
+    def restore(self, cases: list[Case]) -> None:
+        self.feed.restore(cases)
+        for case in cases:
+            self._silences.set(case.id, case.wakes)
+            self._deadlines.set(case.id, self.rules.next_deadline(case))
+
+    def forget(self, case_id: str) -> None:
+        self.feed.forget(case_id)
+        self._silences.set(case_id, inf)
+        self._deadlines.set(case_id, inf)
+
+    def _pass_time(self, case: Case, question: Question, limit: float) -> None:
+        feed, time = self.feed, question.asked
+        if isinstance(question.message, Event):
+            self._had_event, self._newest = True, max(self._newest, time)
+            # Under a watermark this engine sees a part of the feed, and not in time order.
+            if limit == inf:
+                if time - feed.patience > feed.heard > -inf:
+                    if not question.backfill:
+                        self._wait(time - feed.heard, inf)
+                    feed.resume(time)
+                self.hear(time)
+            if not feed.is_silent:
+                feed.last_case = case.id
+        if limit < inf and not feed.is_silent:  # its own message shows how long a case was silent
+            while (due := self._deadlines.get(case.id)) < time:
+                self._miss(case, due)
+            while (due := self._silences.get(case.id)) < time:
+                self._look(case, due)
+
+    def _wait(self, seconds: float, limit: float) -> None:
+        feed = self.feed
+        feed.idle += seconds
+        now, given_up = min(feed.heard + feed.idle, limit), feed.heard + feed.patience
+        # One silent case shows little while all are: the feed may be down, or come in batches.
+        trusted = feed.heard + self._settings.quiet_feed_hours * HOUR
+        self._fire(min(now, trusted, given_up), min(now, given_up))
+        if now > given_up:
+            feed.fall_silent()
+
+    def _fire(self, silences_until: float, deadlines_until: float) -> None:
+        cases = self._floor
+        if self._deadlines.any_before(deadlines_until):
+            for time, case_id in self._deadlines.before(deadlines_until):
+                if case := cases.get(case_id):
+                    self._miss(case, time)
+        if self._silences.any_before(silences_until):
+            for time, case_id in self._silences.before(silences_until):
+                if case := cases.get(case_id):
+                    self._look(case, time)
+
+    def _miss(self, case: Case, time: float) -> None:
+        if case.rulebook == self.rules.digest:
+            self.rules.miss(case, time)
+        self._deadlines.set(case.id, self.rules.next_deadline(case))
+
+    def _look(self, case: Case, time: float) -> None:
+        wake = self._delays.judge(case, time)
+        if case.watch:
+            wake = max(wake, case.watch.not_before)
+        if time < case.backfilled:
+            wake = min(wake, case.backfilled) if case.watch else inf
+        elif (
+            case.backfilled > -inf
+            and case.alerts
+            and state_of(case.watch, time) in ("open", "held")
+        ):
+            self.ledger.release(case, time)
+        case.wakes = wake
+        self._silences.set(case.id, wake)

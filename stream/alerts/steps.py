@@ -1,0 +1,38 @@
+"""The alerts that a step raises by being what it is."""
+
+from floorcast.models.decoding.habits import Habits
+from floorcast.stream.alerts.ledger import Ledger
+from floorcast.stream.case import Case
+from floorcast.stream.outputs import Prediction
+from floorcast.stream.question import Question
+
+UNUSUAL_STEP = "unusual_step"
+
+
+class Steps:
+    def __init__(self, threshold: float, habits: Habits, ledger: Ledger) -> None:
+        self._threshold, self._follows, self._ledger = threshold, habits.follows, ledger
+
+    def judge(self, case: Case, question: Question, before: Prediction | None) -> None:
+        """`before` is the case's previous prediction."""
+        step = question.appended
+        unusual = bool(step and before and self._surprises(step.activity, question, before))
+        if UNUSUAL_STEP in case.alerts:
+            if not unusual and (question.ended or not question.is_order):
+                news = "has ended" if question.ended else "is past its unusual step"
+                self._ledger.close(case, UNUSUAL_STEP, question.asked, news)
+        elif unusual and step and before and not question.ended:
+            news = (
+                f"has done {step.activity}, which hardly ever follows {question.previous}; "
+                f"{before.next_activities[0].activity} was expected"
+            )
+            self._ledger.open(case, UNUSUAL_STEP, question.asked, news)
+
+    def _surprises(self, activity: str, question: Question, before: Prediction) -> bool:
+        """Both the log's counts and the model must have thought the step all but impossible."""
+        follows, ranked = self._follows.get(question.previous or ""), before.next_activities
+        if not question.previous or not follows or follows.get(activity, 0) >= self._threshold:
+            return False
+        chances = {each.activity: each.probability for each in ranked}
+        at_most = min(1 - sum(chances.values()), min(chances.values(), default=1))
+        return chances.get(activity, at_most) < self._threshold

@@ -1,0 +1,50 @@
+"""What the engine asks the forecaster after a message, and what it is told."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from floorcast.eventlog import Event, Message, Order
+from floorcast.models.decoding.guide import Finding
+from floorcast.stream.outputs import Prediction
+from floorcast.stream.watch import Watch
+
+
+class Question(Struct, gc=False):
+    """A case as it stood after one message; a later one in the batch may move it on.
+
+    Floats are epoch seconds.
+    """
+
+    message: Message
+    backfill: float | None
+    """The end of the history that the message is part of."""
+    appended: Event | None
+    """The case's new last event, if nothing else about it has changed."""
+    previous: str | None
+    """The activity of the step before that."""
+    prediction_id: str
+    position: int
+    timestamp: datetime
+    """Of its latest step."""
+    since: float
+    """The same, or the end of a later hold."""
+    asked: float
+    """The same, or the message's own time if that is later."""
+    due: float
+    """Infinite if it has none."""
+    ended: bool
+    cancelled: bool
+    held: bool
+
+    @property
+    def is_order(self) -> bool:
+        return isinstance(self.message, Order)
+
+
+class Answer(Struct, gc=False):
+    question: Question
+    prediction: Prediction
+    finding: Finding | None
+    watch: Watch
+    trail: bytes

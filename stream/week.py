@@ -1,0 +1,28 @@
+"""The model's weekly rhythm as a clock for arrays of epoch seconds: a weekend counts for little."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from floorcast.models import Model
+from floorcast.models.features import DAY, Floats
+from floorcast.models.rhythm import HOUR, HOURS, WEEK
+
+
+class Week:
+    def __init__(self, model: Model) -> None:
+        pace = model.network.rhythm.pace.cpu().double().numpy()
+        self._hours = np.arange(HOURS + 1.0) * HOUR
+        self._busy = np.append(0, pace.cumsum() / pace.sum() * WEEK)
+        # Summer time is ignored: an hour's shift hardly changes a count of days.
+        offset = ZoneInfo(model.log_format.timezone).utcoffset(datetime(2025, 1, 1))
+        self._monday = -3 * DAY - (offset.total_seconds() if offset else 0)
+
+    def busy(self, moments: Floats) -> Floats:
+        weeks, within = np.divmod(moments - self._monday, WEEK)
+        return np.asarray(weeks * WEEK + np.interp(within, self._hours, self._busy))
+
+    def moment(self, busy: Floats) -> Floats:
+        weeks, within = np.divmod(busy, WEEK)
+        return np.asarray(self._monday + weeks * WEEK + np.interp(within, self._busy, self._hours))
