@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from floorcast.cli.options import SAMPLER_HELP, Config, Device, LogPath, Rules
+from floorcast.cli.options import SAMPLER_HELP, Config, Device, KeepAttributes, LogPath, Rules
 from floorcast.cli.reading import Reading, reads_log
 from floorcast.cli.train import key_values
 from floorcast.eventlog.errors import FloorcastError
@@ -45,9 +45,7 @@ def evaluate(
     json: Annotated[Path | None, Option(dir_okay=False, help="Write every figure here.")] = None,
     html: Annotated[Path | None, Option(dir_okay=False, help="Write a report here.")] = None,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same figures.")] = 0,
-    keep_attribute: Annotated[
-        list[str] | None, Option(help="Use a column although it looks filled in afterwards.")
-    ] = None,
+    keep_attribute: KeepAttributes = None,
     device: Device = None,
     config: Config = None,
     *,

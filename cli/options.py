@@ -22,3 +22,6 @@ SAMPLER_HELP = (
 Rules = Annotated[
     Path | None, Option(metavar="FILE", help="The plant's rules: Declare, PNML or BPMN.")
 ]
+KeepAttributes = Annotated[
+    list[str] | None, Option(help="Use a column although it looks filled in afterwards.")
+]

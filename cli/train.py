@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
-from floorcast.cli.options import SAMPLER_HELP, Config, Device, LogPath
+from floorcast.cli.options import SAMPLER_HELP, Config, Device, KeepAttributes, LogPath
 from floorcast.cli.reading import Reading, reads_log
 
 if TYPE_CHECKING:
@@ -31,9 +31,7 @@ def train(
     ] = 1,
     sampler: Annotated[str, Option(metavar="NAME", help=SAMPLER_HELP)] = "balanced",
     seed: Annotated[int, Option(min=0, help="The same seed gives the same model.")] = 0,
-    keep_attribute: Annotated[
-        list[str] | None, Option(help="Use a column although it looks filled in afterwards.")
-    ] = None,
+    keep_attribute: KeepAttributes = None,
     device: Device = None,
     config: Config = None,
     *,
