@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from floorcast.eventlog import Event, FloorcastError, Order, simulate
 from floorcast.models import PRESETS, load_model, preset, save_model
 from floorcast.stream import Engine
+from floorcast.stream.settings import EngineSettings
 from floorcast.training import train
 from floorcast.training.examples import Examples, History
 from floorcast.training.fitting import forward
@@ -114,6 +115,17 @@ def test_the_engine_gives_the_whole_message_also_for_unseen_values(name):
         assert prediction.suffix
         for times in (prediction.next_event_seconds, prediction.remaining_seconds):
             assert 0 <= times.p10 <= times.p50 <= times.p90 < np.inf
+
+
+@every_preset
+def test_a_suffix_search_runs_on_it_and_leaves_the_cases_as_they_were(name):
+    plain, searched = (
+        Engine(trained(name), settings).step(EVENTS[:12], NOW).predictions
+        for settings in (None, EngineSettings(decoder="beam", beam_size=2))
+    )
+    assert all(each.suffix for each in searched if each.next_activities)
+    want, got = ([each.remaining_seconds.p50 for each in some] for some in (plain, searched))
+    np.testing.assert_allclose(got, want, atol=2e-3)
 
 
 @every_preset
