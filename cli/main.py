@@ -6,9 +6,11 @@ import typer
 
 from floorcast.cli.demo import demo
 from floorcast.cli.evaluate import evaluate
+from floorcast.cli.explain import explain
 from floorcast.cli.kafka import publish, worker
 from floorcast.cli.logs import convert, inspect
 from floorcast.cli.replay import replay
+from floorcast.cli.routes import routes
 from floorcast.cli.rules import rules
 from floorcast.cli.serve import serve
 from floorcast.cli.simulate import simulate
@@ -29,6 +31,8 @@ for command in (
     train,
     evaluate,
     replay,
+    explain,
+    routes,
     serve,
     worker,
     publish,

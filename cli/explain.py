@@ -1,0 +1,168 @@
+"""`floorcast explain`."""
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from floorcast.cli.options import Config, Device, LogPath, ModelStore
+from floorcast.cli.reading import Reading, reads_log
+from floorcast.eventlog.errors import FloorcastError
+
+if TYPE_CHECKING:
+    from zoneinfo import ZoneInfo
+
+    from floorcast.models import Comparison, Explanation
+    from floorcast.models.understanding.outcome import Outcome
+
+FACTORS_SHOWN = 12
+MOMENT = "%a %d %b %Y %H:%M"
+
+
+@reads_log
+def explain(
+    log: LogPath,
+    model: ModelStore,
+    case: Annotated[str, Option(metavar="ID", help="The case to explain.")],
+    after: Annotated[
+        int | None,
+        Option(help="As it stood after so many steps. Unless set: now, or halfway if finished."),
+    ] = None,
+    what_if: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=VALUE",
+            help="Compare with another attribute, or with resource=NAME another next machine.",
+        ),
+    ] = None,
+    sweep: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Compare an attribute's values, or with resource machines."),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    device: Device = None,
+    config: Config = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Show what pushes a case's forecast, and what would change it."""
+    from zoneinfo import ZoneInfo
+
+    import msgspec
+
+    from floorcast import models
+    from floorcast.cli.settings import load_settings
+    from floorcast.eventlog import read_log
+
+    if what_if and sweep:
+        raise FloorcastError("give --what-if or --sweep, not both")
+    changes = assignments(what_if, "--what-if")
+    settings = load_settings(config, device=device, **reading)
+    trained = models.load_model(model, settings.device)
+    history = read_log(log, settings, trained.log_format)
+    for note in history.notes:
+        print(note, file=sys.stderr)
+    events, due, steps, all_steps = models.case_moment(trained, history, case, after)
+    answer: Explanation | Comparison
+    if changes:
+        answer = models.what_if(trained, events, changes, due)
+    elif sweep:
+        answer = models.sweep(trained, events, sweep, due)
+    else:
+        answer = models.explain(trained, events, due)
+    if as_json:
+        print(msgspec.json.encode(answer).decode())
+        return
+
+    zone, last = ZoneInfo(history.format.timezone), events[-1]
+    place = (
+        f"after step {steps:,} of {all_steps:,}, {last.activity}" if steps else "before its start"
+    )
+    _say(f"{case} {place}, on {last.timestamp.astimezone(zone):{MOMENT} %Z}")
+    _show_forecast(answer.forecast, zone)
+    if due:
+        risk = answer.forecast.late_probability
+        _say(f"Due on {due.astimezone(zone):{MOMENT}}; risk of being late: {risk:.0%}")
+    if isinstance(answer, models.Explanation):
+        _show_factors(answer)
+    else:
+        _show_scenarios(answer, zone)
+    _say(answer.caution)
+
+
+def assignments(texts: list[str] | None, flag: str) -> dict[str, str]:
+    parts = [text.partition("=") for text in texts or ()]
+    for name, _, value in parts:
+        if not value.strip():
+            raise FloorcastError(f"{flag} takes NAME=VALUE, and {name!r} has no value")
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def _show_forecast(forecast: "Outcome", zone: "ZoneInfo") -> None:
+    _say(
+        f"Expected to finish on {forecast.finish.astimezone(zone):{MOMENT}}, "
+        f"in {forecast.days:,.1f} days ({forecast.days_p10:,.1f} to {forecast.days_p90:,.1f})"
+    )
+    if forecast.end_probability > 0.5:
+        _say(
+            f"That is if it goes on: it has probably ended ({forecast.end_probability:.0%}). "
+            "--after N looks at an earlier step."
+        )
+
+
+def _show_factors(explanation: "Explanation") -> None:
+    rows = [
+        [factor.label, f"{factor.days:+z.2f}", _points(factor.risk_points)]
+        for factor in explanation.factors[:FACTORS_SHOWN]
+        if round(factor.days, 2) or round(factor.risk_points or 0)
+    ]
+    usual = f"With the attributes of other orders at this step: {explanation.usual_days:,.1f} days"
+    risk = explanation.usual_late_probability
+    _say(usual if risk is None else f"{usual}, and a risk of {risk:.0%}")
+    if rows:
+        _table(["what pushes the forecast", "days", "points of risk"], rows)
+    else:
+        _say("No attribute or earlier step moves this forecast.")
+
+
+def _show_scenarios(comparison: "Comparison", zone: "ZoneInfo") -> None:
+    from floorcast.models.vocabulary import as_text
+
+    rows = [
+        [
+            ", ".join(f"{name} = {as_text(value)}" for name, value in scenario.changes.items()),
+            f"{scenario.forecast.finish.astimezone(zone):{MOMENT}}",
+            f"{scenario.days:+z.2f}",
+            _points(scenario.risk_points),
+            "{} {:.0%}".format(*next(iter(scenario.forecast.next_activities.items()))),
+        ]
+        for scenario in comparison.scenarios
+    ]
+    if rows:
+        _table(["what if", "finish", "days", "points of risk", "next step"], rows)
+    for note in comparison.notes:
+        _say(note)
+
+
+def _points(points: float | None) -> str:
+    return "-" if points is None else f"{points:+z.0f}"
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> None:
+    import rich
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    from floorcast.models.understanding.wording import visible
+
+    table = Table(header[0], *(Column(name, justify="right") for name in header[1:]))
+    for row in rows:
+        table.add_row(*(Text(visible(cell)) for cell in row))
+    rich.print(table)
+
+
+def _say(line: str) -> None:
+    from floorcast.models.understanding.wording import visible
+
+    print(visible(line))

@@ -1,0 +1,69 @@
+"""`floorcast routes`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from floorcast.cli.explain import assignments
+from floorcast.cli.options import Config, Device, ModelStore
+
+_TREE = "Growing the tree"
+
+
+def routes(
+    model: ModelStore,
+    out: Annotated[Path, Option(help="Where to write the page.")],
+    given: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="Only for orders with this attribute; may be repeated."),
+    ] = None,
+    bpmn: Annotated[Path | None, Option(help="Also write the graph as BPMN.")] = None,
+    pnml: Annotated[Path | None, Option(help="Also write it as a Petri net.")] = None,
+    threshold: Annotated[
+        float | None,
+        Option(min=0, max=1, help="The least probability of a branch.", rich_help_panel=_TREE),
+    ] = None,
+    max_depth: Annotated[
+        int | None, Option(min=1, max=60, help="Steps in a route.", rich_help_panel=_TREE)
+    ] = None,
+    max_branches: Annotated[
+        int | None, Option(min=1, max=10, help="Branches after a step.", rich_help_panel=_TREE)
+    ] = None,
+    max_routes: Annotated[
+        int | None, Option(min=1, max=64, help="Routes in all.", rich_help_panel=_TREE)
+    ] = None,
+    device: Device = None,
+    config: Config = None,
+) -> None:
+    """Draw the routes by which the plant really works, as one page."""
+    from floorcast import models
+    from floorcast.cli.settings import load_settings
+    from floorcast.eventlog import FloorcastError
+
+    paths = [path.resolve() for path in (out, bpmn, pnml) if path]
+    if len(set(paths)) < len(paths):
+        raise FloorcastError("--out, --bpmn and --pnml must be different files")
+    limits = {
+        "threshold": threshold,
+        "max_depth": max_depth,
+        "max_branches": max_branches,
+        "max_routes": max_routes,
+    }
+    growth = models.Growth(**{name: value for name, value in limits.items() if value is not None})
+    trained = models.load_model(model, load_settings(config, device=device).device)
+    found = models.key_routes(trained, assignments(given, "--given"), growth)
+    out.write_text(models.routes_page(found), "utf-8")
+    if bpmn:
+        models.write_bpmn(found, bpmn)
+    if pnml:
+        models.write_pnml(found, pnml)
+
+    fit = found.conformance
+    print(
+        *found.notes,
+        f"Key routes: {len(found.routes)}, with {fit.moves_shown:.0%} of the log's moves.",
+        f"Footprint conformance: {fit.footprint:.3f} (empty graph: {fit.footprint_of_nothing:.3f})",
+        f"Wrote {', '.join(map(str, filter(None, [out, bpmn, pnml])))}.",
+        sep="\n",
+    )
