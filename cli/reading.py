@@ -6,6 +6,7 @@ A command takes `@reads_log` and a `reading` parameter, and passes `**reading` t
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -29,6 +30,7 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
     "day_first": (bool, "--day-first/--month-first", "How to read a date such as 04/03/2024."),
     "decimal_comma": (bool, "--decimal-comma/--decimal-point", "How to read 1,250."),
     "skip_bad_rows": (bool, "--skip-bad-rows", "Leave out rows that are no valid event."),
+    "orders": (Path, "--orders", "An ERP export of due dates, routes and statuses."),
     "encoding": (str, "--encoding", "Of a text file, should it be detected wrongly."),
     "sheet": (str, "--sheet", "The workbook's sheet that holds the log."),
 } | {role: (str, flag, f"The column that {job}.") for role, (flag, job) in _COLUMNS.items()}

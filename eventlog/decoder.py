@@ -34,6 +34,7 @@ class Decoder:
         self._translator = Translator(log_format)
         self._types = {name: _PYTHON_TYPES[kind] for name, kind in types.items()}
         self._keys = {key(name) for name in types}
+        self._separator = log_format.activity_separator
         self._dates = [name for name, kind in types.items() if kind == "date"]
 
     def decode(self, sent: Input) -> Message | Acknowledge:
@@ -54,6 +55,8 @@ class Decoder:
 
     def _is_as_in_logs(self, event: Event) -> bool:
         """Whether translating would change nothing. It runs for every event, so it calls little."""
+        if self._separator and self._separator in event.activity:
+            return False
         texts = [event.case_id, event.activity, event.resource or "-", event.event_id or "-"]
         for name, value in event.attributes.items():
             kind = type(value)

@@ -11,7 +11,7 @@ from floorcast.eventlog.silence import open_probabilities
 
 Basis = Literal["final", "end_activities", "inferred"]
 _BASES: dict[Basis, str] = {
-    "final": "by the log's final marks",
+    "final": "by their final marks or quantities",
     "end_activities": "by the end activities",
     "inferred": "judged by how each ends and how long it has been silent",
 }

@@ -1,9 +1,10 @@
 """How a plant spells its events, in logs and in live messages alike."""
 
+from pathlib import Path
 from typing import Literal, Self, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 Role = Literal[
     "case_id", "activity", "timestamp", "event_id", "resource", "start_timestamp", "due", "final"
@@ -13,6 +14,19 @@ REQUIRED_ROLES = ROLES[:3]
 TIME_ROLES: tuple[Role, ...] = ("timestamp", "start_timestamp", "due")
 
 AttributeType = Literal["number", "boolean", "date", "text"]
+
+
+class EndQuantity(BaseModel):
+    """A case ends once its bookings of `activity` add up to `share` of what was ordered."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    activity: str
+    done: str
+    """The attribute that holds a booking's quantity."""
+    ordered: str
+    """The attribute that holds the order's."""
+    share: float = Field(default=1, gt=0)
 
 
 class LogFormat(BaseModel):
@@ -30,6 +44,13 @@ class LogFormat(BaseModel):
     """What an attribute holds, where its values should not decide."""
     lifecycle_column: str | None = None
     """The column that says whether a row is a step's start or its completion."""
+    activity_separator: str | None = Field(default=None, min_length=1)
+    """What stands between operation and resource in a name such as `Turning - Machine 4`."""
+    date_only_activities: list[str] = []
+    """Those that are booked by date alone. Unless set, the log tells."""
+    end_quantity: EndQuantity | None = None
+    orders: Path | None = None
+    """An ERP's export of its orders, to be read with the log."""
     encoding: str | None = None
     """Of a text file. Unset, it is detected."""
     sheet: str | None = None
@@ -57,7 +78,16 @@ class LogFormat(BaseModel):
 
     def to_keep(self) -> Self:
         """Without what holds for one file only."""
-        return self.model_copy(update={"encoding": None, "sheet": None, "skip_bad_rows": False})
+        unset = {"orders": None, "encoding": None, "sheet": None, "skip_bad_rows": False}
+        return self.model_copy(update=unset)
+
+    def split(self, activity: str) -> tuple[str, str | None]:
+        """The operation, and the resource if the name holds one."""
+        if self.activity_separator:
+            operation, _, resource = map(str.strip, activity.partition(self.activity_separator))
+            if operation and resource:
+                return operation, resource
+        return activity, None
 
     def over(self, learned: Self) -> Self:
         """These settings, with what training learned wherever the user set nothing."""

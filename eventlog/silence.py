@@ -23,6 +23,17 @@ RIDGE = 1.0
 BORROWED_GAPS = 3  # by each step from the whole log, so that a rare step has gaps too
 TAIL_HAZARD = 0.25  # the share of gaps taken to end in each band that the log never reaches
 MAX_ROUNDS = 40
+WEEK = 7 * 86_400
+WEEKEND = 64 * 3600  # what a log too short to show one is taken to have
+
+
+def usual_silence(traces: Sequence[Sequence[Event]]) -> float:
+    """The seconds for which the whole plant is silent in a week: the longest, in three of four."""
+    times = np.unique([event.timestamp.timestamp() for trace in traces for event in trace])
+    if times[-1] - times[0] < 2 * WEEK:
+        return float(np.diff(times).max(initial=WEEKEND))
+    weeks = np.unique((times[:-1] - times[0]) // WEEK, return_index=True)[1]
+    return float(np.quantile(np.maximum.reduceat(np.diff(times), weeks), 0.75))
 
 
 def open_probabilities(traces: Sequence[Sequence[Event]], clock: WorkingClock | None) -> Floats:

@@ -1,7 +1,7 @@
 """One date, as people and databases write it. Logs and live messages both come here."""
 
 import re
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 YEARS = range(1901, 2200)
@@ -81,6 +81,16 @@ def read_date(text: str, day_first: bool | None) -> datetime:
             except (KeyError, OverflowError):
                 break
     raise ValueError(text)
+
+
+def end_of_due_day(text: str, moment: datetime, zone: ZoneInfo) -> datetime | None:
+    """A due date with no time of day means the end of that day. `moment` is the text as read.
+
+    Spreadsheets and databases write such a date as midnight, with no offset.
+    """
+    if moment.tzinfo or moment.time() != time() or "24:00" in text or moment.year not in YEARS:
+        return None
+    return instants(moment + timedelta(days=1), zone)[0] - timedelta(seconds=1)
 
 
 def instants(moment: datetime, zone: ZoneInfo) -> tuple[datetime, datetime]:

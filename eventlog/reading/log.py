@@ -7,8 +7,11 @@ from itertools import islice, repeat
 from typing import Any
 
 import polars as pl
+from msgspec.structs import replace
 
-from floorcast.eventlog.log_format import ROLES, LogFormat
+from floorcast.eventlog.end_rule import reached_at
+from floorcast.eventlog.errors import FloorcastError
+from floorcast.eventlog.log_format import ROLES, EndQuantity, LogFormat
 from floorcast.eventlog.messages import Event, Message, Order, Void
 from floorcast.eventlog.reading.traces import settled_traces
 
@@ -55,7 +58,21 @@ class Log:
 
     def traces(self) -> list[list[Event]]:
         """Each case's events, with corrections, voids and orders applied: what to learn from."""
-        return settled_traces(self.messages())
+        traces = settled_traces(self.messages())
+        if rule := self.format.end_quantity:
+            _mark_ends(traces, rule)
+        return traces
+
+
+def _mark_ends(traces: list[list[Event]], rule: EndQuantity) -> None:
+    complete = [trace for trace in traces if reached_at(rule, trace, {}) is not None]
+    if traces and not complete:
+        raise FloorcastError(
+            f"no case reaches end_quantity at {rule.activity!r}; spell its activity and "
+            "attributes as `floorcast inspect` shows them, or leave it unset"
+        )
+    for trace in complete:
+        trace[-1] = replace(trace[-1], final=True)
 
 
 def _values(chunk: pl.DataFrame, role: str) -> Any:

@@ -1,7 +1,9 @@
 """The one way from a file or a frame to a Log."""
 
 from bisect import bisect
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ import polars as pl
 from floorcast.eventlog.errors import FloorcastError
 from floorcast.eventlog.log_format import REQUIRED_ROLES, ROLES, TIME_ROLES, LogFormat
 from floorcast.eventlog.messages import Order, Void
+from floorcast.eventlog.reading.columns.activities import date_only, split_activities
 from floorcast.eventlog.reading.columns.attributes import attribute_columns, read_attribute
 from floorcast.eventlog.reading.columns.fields import drop_margins, is_an_id, read_fields
 from floorcast.eventlog.reading.columns.lifecycle import find_lifecycle, pair
@@ -21,6 +24,7 @@ from floorcast.eventlog.reading.formats.files import read_file
 from floorcast.eventlog.reading.formats.frames import read_object
 from floorcast.eventlog.reading.log import Log
 from floorcast.eventlog.reading.names import JOINED
+from floorcast.eventlog.reading.orders import read_orders
 from floorcast.eventlog.reading.table import Table
 
 
@@ -32,12 +36,35 @@ def read_log(
     What `log_format` sets always holds. `learned`, a model's format, holds where it fits the log.
     """
     chosen, learned = log_format or LogFormat(), learned or LogFormat()
-    if not isinstance(source, str | PathLike):
-        return _understand(read_object(source, chosen.over(learned)), chosen, learned)
+    if isinstance(source, str | PathLike):
+        with _naming(source):
+            log = _understand(read_file(Path(source), chosen.over(learned)), chosen, learned)
+    else:
+        log = _understand(read_object(source, chosen.over(learned)), chosen, learned)
+    if chosen.orders:
+        with _naming(chosen.orders):
+            return _with_orders(log, read_file(chosen.orders, log.format))
+    return log
+
+
+@contextmanager
+def _naming(path: object) -> Iterator[None]:
     try:
-        return _understand(read_file(Path(source), chosen.over(learned)), chosen, learned)
+        yield
     except FloorcastError as error:
-        raise FloorcastError(f"{source}: {error}") from None
+        raise FloorcastError(f"{path}: {error}") from None
+
+
+def _with_orders(log: Log, table: Table) -> Log:
+    """Each comes after the events of its own time, since it may close their case."""
+    orders = read_orders(table, log.frame, log.format)
+    times = log.frame["timestamp"].to_list()
+    placed = log.other_messages + [(bisect(times, order.timestamp), order) for order in orders]
+    placed.sort(key=lambda other: (other[0], other[1].timestamp))
+    cases = set(log.frame["case_id"])
+    if cases and orders and not any(order.case_id in cases for order in orders):
+        table.notes.append("No order of the orders file is in the log; are the ids spelt alike?")
+    return replace(log, notes=log.notes + table.notes, other_messages=placed)
 
 
 def _understand(table: Table, chosen: LogFormat, learned: LogFormat) -> Log:
@@ -63,6 +90,11 @@ def _understand(table: Table, chosen: LogFormat, learned: LogFormat) -> Log:
     if guessed_id and not is_an_id(frame, table, columns["event_id"]):
         frame = frame.drop("event_id")
         free.append(columns.pop("event_id"))
+
+    frame = split_activities(frame, understood)
+    if "date_only_activities" not in chosen.model_fields_set:
+        found = date_only(frame, understood.timezone)
+        understood.date_only_activities = sorted({*learned.date_only_activities, *found})
 
     sources = attribute_columns(table, free, understood)
     read = {

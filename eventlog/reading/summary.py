@@ -8,6 +8,7 @@ from floorcast.eventlog.calendar import Calendar
 from floorcast.eventlog.ends import unfinished_cases
 from floorcast.eventlog.hindsight import hindsight_attributes
 from floorcast.eventlog.messages import Event
+from floorcast.eventlog.reading.advice import activity_mapping, end_rules
 from floorcast.eventlog.reading.log import Log
 from floorcast.eventlog.reading.values import shown
 
@@ -34,6 +35,11 @@ def describe(
         sections[""].append(f"{len(log.other_messages):,} order and void messages")
     sections["Columns"] = _aligned(list(_columns(log, hindsight)))
     sections["Routes"] = list(_routes(traces)) if traces else []
+    if traces:
+        sections["End rule"] = list(end_rules(traces, end_activities, log.format))
+        sections["Activities"] = list(activity_mapping(traces, log.format))
+    if by_date := ", ".join(map(shown, log.format.date_only_activities)):
+        sections["Booked by date only, so in no order within their day"] = [by_date]
     sections["Left out of training, since a live event could not know it yet"] = [
         *(f"{shown(name)}: {why}" for name, why in hindsight.items()),
         *(["--keep-attribute NAME brings one back."] if hindsight else []),

@@ -10,7 +10,13 @@ import msgspec
 from floorcast.eventlog.errors import MessageError
 from floorcast.eventlog.log_format import REQUIRED_ROLES, ROLES, TIME_ROLES, LogFormat, Role
 from floorcast.eventlog.messages import Acknowledge, Event, Message, Order, Void
-from floorcast.eventlog.reading.dates import YEARS, AmbiguousDate, instants, read_date
+from floorcast.eventlog.reading.dates import (
+    YEARS,
+    AmbiguousDate,
+    end_of_due_day,
+    instants,
+    read_date,
+)
 from floorcast.eventlog.reading.names import JOINED, STARTS, attribute_name, key, shares_its_day
 from floorcast.eventlog.reading.records import ATTRIBUTES, Record, Scalar, flat_record
 from floorcast.eventlog.reading.values import BLANKS, TRUTH, as_text, read_number, shown, tidy
@@ -61,7 +67,10 @@ class Translator:
         if kind is Order:
             fields["status"] = tidy(str(record.pop("status", ""))).lower() or None
             route = record.pop("route", message.get("route"))
-            fields["route"] = [_name("route", s) for s in route] if type(route) is list else route
+            fields["route"] = list(map(self._planned, route)) if type(route) is list else route
+        elif kind is Event:
+            fields["activity"], named = self._format.split(fields["activity"])
+            fields.setdefault("resource", named)
         if kind is not Void:
             fields["attributes"] = self._attributes(record)
         return _validated(fields, kind)
@@ -75,6 +84,9 @@ class Translator:
         }
         read = {n: self._field(role, n, record[n]) for n, role in roles.items() if n in record}
         return _validated(record | read, Acknowledge)
+
+    def _planned(self, step: object) -> str:
+        return self._format.split(_name("route", step) or "")[0]
 
     def _find(self, record: Record) -> dict[Role, list[str]]:
         """The paths that hold each field: the mapped ones, or else floorcast's own name."""
@@ -119,14 +131,14 @@ class Translator:
             if text.lower() not in TRUTH:
                 raise MessageError(path, f"{shown(value)} is not true or false")
             return TRUTH[text.lower()]
-        moment = self._moment(path, text)
+        moment = self._moment(path, text, is_due=role == "due")
         if role == "timestamp" and not moment:
             raise MessageError(
                 path, f"{shown(text)} is outside the years {YEARS[0]} to {YEARS[-1]}"
             )
         return moment
 
-    def _moment(self, path: str, text: str) -> datetime | None:
+    def _moment(self, path: str, text: str, is_due: bool = False) -> datetime | None:
         """None for a database's stand-in date."""
         try:
             moment = read_date(text, self._format.day_first)
@@ -135,6 +147,8 @@ class Translator:
         except ValueError:
             reason = "is not a date; send one like 2027-01-04T09:30:00Z"
         else:
+            if is_due and (end := end_of_due_day(text, moment, self._zone)):
+                return end
             return instants(moment, self._zone)[0] if moment.year in YEARS else None
         raise MessageError(path, f"{shown(text)} {reason}")
 

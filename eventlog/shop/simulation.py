@@ -25,6 +25,15 @@ def simulate(cases: int = 1000, seed: int = 0, change_at: float | None = None) -
 
     Orders released after the fraction `change_at` of them are also washed and coated.
     """
+    return _as_events(_bookings(cases, seed, change_at))
+
+
+def planned_routes(cases: int = 1000, seed: int = 0) -> dict[str, list[str]]:
+    """What the ERP planned for each order of the same log: no rework and no scrapping."""
+    return {booking.order.id: booking.order.route for booking in _bookings(cases, seed, None)}
+
+
+def _bookings(cases: int, seed: int, change_at: float | None) -> list[Booking]:
     if not 1 <= cases <= MAX_CASES:
         raise FloorcastError(f"cannot simulate {cases:,} cases; ask for 1 to {MAX_CASES:,}")
     if change_at is not None and not 0 <= change_at <= 1:
@@ -41,7 +50,7 @@ def simulate(cases: int = 1000, seed: int = 0, change_at: float | None = None) -
     for hall in range(halls):
         own = (order for order, at in zip(orders, random_halls, strict=True) if at == hall)
         bookings += Floor(random, hall).run(own)
-    return _as_events(sorted(bookings, key=attrgetter("end")))
+    return sorted(bookings, key=attrgetter("end"))
 
 
 def _as_events(bookings: list[Booking]) -> list[Event]:

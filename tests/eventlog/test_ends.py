@@ -28,7 +28,7 @@ def test_final_marks_decide():
     done = [replace(event, final=event.activity == "B") for event in steps(1, "AB")]
     ends = unfinished_cases([done, steps(2, "AB"), steps(3, "A", day=900)])
     assert (ends.unfinished, ends.probabilities) == ([False, True, True], [0, 1, 1])
-    assert str(ends) == "2 of 3 cases are unfinished, by the log's final marks"
+    assert str(ends) == "2 of 3 cases are unfinished, by their final marks or quantities"
 
 
 def test_end_activities_decide(shop):

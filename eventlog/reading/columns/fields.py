@@ -11,6 +11,7 @@ from floorcast.eventlog.reading.columns.times import (
     in_case_order,
     is_real,
     read_times,
+    with_whole_days,
     without_blanks,
 )
 from floorcast.eventlog.reading.names import shares_its_day
@@ -49,6 +50,9 @@ def read_fields(table: Table, log_format: LogFormat) -> pl.DataFrame:
     for role in TIME_ROLES[1:]:
         if role in columns:
             fields[role] = _without_stand_ins(table, columns[role], rows.times(role)["first"])
+    if "due" in columns:
+        cells, zone = table.cells[columns["due"]], ZoneInfo(log_format.timezone)
+        fields["due"] = with_whole_days(fields["due"], cells, log_format.day_first, zone)
     starts = fields.get("start_timestamp")
     at = in_case_order(ends, fields["case_id"], starts)
     if starts is not None and shares_its_day(columns):

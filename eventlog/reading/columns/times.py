@@ -11,6 +11,7 @@ from floorcast.eventlog.reading.dates import (
     DAY_AND_MONTH,
     YEARS,
     AmbiguousDate,
+    end_of_due_day,
     instants,
     read_date,
 )
@@ -117,6 +118,20 @@ def _read(
         skipped = not moment.tzinfo and first.astimezone(zone).hour != moment.hour
         return (first - _EPOCH) // _MICROSECOND, (last - _EPOCH) // _MICROSECOND, skipped, False
     return None, None, False, False
+
+
+def with_whole_days(
+    dues: pl.Series, cells: pl.Series, day_first: bool | None, zone: ZoneInfo
+) -> pl.Series:
+    """Due dates that name no time of day, moved to the end of theirs."""
+    local = dues.dt.convert_time_zone(zone.key)
+    early = (local.dt.hour() <= 1) & (local.dt.minute() == 0)  # some zones skip a midnight
+    texts = cells.filter(early).unique()
+    ends = [end_of_due_day(text, read_date(text, day_first), zone) for text in texts]
+    if not any(ends):
+        return dues
+    moved = cells.replace_strict(texts, pl.Series(ends, dtype=dues.dtype), default=None)
+    return moved.fill_null(dues)
 
 
 def day_order(table: Table, columns: list[str]) -> bool | None:

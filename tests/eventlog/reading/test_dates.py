@@ -143,7 +143,10 @@ def test_the_zone_is_learned_and_an_offset_beats_it(tmp_path):
 @pytest.mark.parametrize("none", ["9999-12-31", "1900-01-01", "0000-00-00", "NULL", "00000000"])
 def test_a_stand_in_due_date_is_no_date(tmp_path, none):
     text = f"case,activity,time,due\n1,a,2024-03-11,2024-03-20\n2,a,2024-03-12,{none}\n"
-    assert [event.due for event in read(tmp_path, text).events()] == [utc("2024-03-20"), None]
+    assert [event.due for event in read(tmp_path, text).events()] == [
+        utc("2024-03-20 23:59:59"),
+        None,
+    ]
 
 
 @pytest.mark.parametrize(
