@@ -1,15 +1,18 @@
 """A trained model: its weights, and all else that it needs to read events and to answer."""
 
+from collections.abc import Callable
 from typing import Self
 
 import torch
 from pydantic import BaseModel
 from torch import nn
 
-from floorcast.eventlog import Calendar, FloorcastError, LogFormat
+from floorcast.eventlog import Calendar, Event, FloorcastError, LogFormat
+from floorcast.eventlog.silence import WEEKEND
 from floorcast.models.config import ModelConfig
 from floorcast.models.decoding.habits import Habits
 from floorcast.models.decoding.settings import DecodingSettings
+from floorcast.models.experience import Experience
 from floorcast.models.features import Featurizer
 from floorcast.models.network import Network
 from floorcast.models.predictor import Predictor
@@ -24,6 +27,8 @@ class ModelCard(BaseModel):
     log_format: LogFormat
     calendar: Calendar | None = None
     habits: Habits = Habits()
+    usual_silence: float = WEEKEND
+    """The seconds for which the whole plant falls silent in an ordinary week, or else a weekend."""
     leans_on: list[str] = []
     """The attributes without which held-out forecasts were clearly worse."""
 
@@ -33,6 +38,8 @@ class Model(nn.Module):
         super().__init__()
         self.card = card
         self.version = "unsaved"
+        self.experience: Callable[[], Experience] = Experience
+        """Read from the store when it is first asked for, since serving does not need it."""
         self.featurizer = Featurizer(
             card.config, card.vocabulary, card.log_format.timezone, card.calendar
         )
@@ -43,6 +50,10 @@ class Model(nn.Module):
     @property
     def log_format(self) -> LogFormat:
         return self.card.log_format
+
+    def cases(self) -> list[list[Event]]:
+        """A bounded sample of its training cases, unfinished ones too, in order of their start."""
+        return self.experience().traces
 
     def for_serving(self, device: torch.device) -> Self:
         # In single precision, rounding depends on the batch and now and then tips a close call

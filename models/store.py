@@ -1,24 +1,35 @@
 """A model store: a folder or an fsspec URL of immutable versions, and a pointer to one of them.
 
 current                          the number of the version to serve
-versions/7/model.json            the format number, the card and the shortlist's routes
+pinned                           after a rollback, the number to serve instead
+versions/7/model.json            the format number, the card, the routes and the weights' checksum
 versions/7/weights.safetensors
+versions/7/cases.msgpack.gz      a sample of its training cases, and a mark for each one seen
+decisions.jsonl                  what the trainer decided, and on what figures
 """
 
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import cache, partial
 from pathlib import Path
 from uuid import uuid4
 
 import msgspec
 import safetensors.torch
-from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 from safetensors import SafetensorError
 
 from floorcast.eventlog import FloorcastError
+from floorcast.models.experience import Experience
 from floorcast.models.model import Model, ModelCard, pick_device
 from floorcast.models.shortlist import Activities
 
 FORMAT = 1
+BY_HAND = "trained on a log"
+KEPT_DECISIONS = 500
 
 
 class Header(msgspec.Struct):
@@ -28,63 +39,187 @@ class Header(msgspec.Struct):
 class Description(Header):
     card: msgspec.Raw
     routes: list[Activities]
+    checksum: int
+    saved: datetime
+    origin: str
+
+
+class ModelStore:
+    def __init__(self, place: str | Path) -> None:
+        self.place = place
+        try:
+            self._files, self._root = url_to_fs(str(place), use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise FloorcastError(f"cannot open the model store {place}: {error}") from None
+
+    def current(self) -> str:
+        if (version := self.pinned() or self._pointer("current")) is None:
+            raise FloorcastError(
+                f"there is no model in {self.place}; make one with: "
+                f"floorcast train LOG --out {self.place}"
+            )
+        return version
+
+    def pinned(self) -> str | None:
+        return self._pointer("pinned")
+
+    def versions(self) -> list[str]:
+        """Those that were written to the end, the oldest first."""
+        return [v for v in self._numbers() if self._files.isfile(self._path(v, "model.json"))]
+
+    def describe(self, version: str) -> Description:
+        with self._reading(version):
+            text = self._files.cat_file(self._path(version, "model.json"))
+            if (found := msgspec.json.decode(text, type=Header).format) != FORMAT:
+                raise FloorcastError(
+                    f"the model in {self.place} has format {found}, and this floorcast reads "
+                    f"format {FORMAT}; upgrade floorcast"
+                )
+            return msgspec.json.decode(text, type=Description)
+
+    def load(self, version: str, device: str = "auto") -> Model:
+        description = self.describe(version)
+        with self._reading(version):
+            weights = self._files.cat_file(self._path(version, "weights.safetensors"))
+            if zlib.crc32(weights) != description.checksum:
+                raise ValueError("its weights are not as they were written")
+            card = ModelCard.model_validate_json(bytes(description.card))
+            model = Model(card, description.routes)
+            model.load_state_dict(safetensors.torch.load(weights))
+        model.version = version
+        model.experience = cache(partial(self._experience, version))
+        return model.for_serving(pick_device(device))
+
+    def add(self, model: Model, origin: str = BY_HAND) -> str:
+        """Writes a version, and returns its number. Nothing serves it yet."""
+        version = str(max(map(int, self._numbers()), default=0) + 1)
+        tensors = {
+            name: (tensor.float() if tensor.is_floating_point() else tensor).cpu()
+            for name, tensor in model.state_dict().items()
+        }
+        weights = safetensors.torch.save(tensors)
+        cases = gzip.compress(msgspec.msgpack.encode(model.experience()), 1, mtime=0)
+        card, now = msgspec.Raw(model.card.model_dump_json()), datetime.now(UTC)
+        about = Description(FORMAT, card, model.shortlist.routes, zlib.crc32(weights), now, origin)
+        self._files.makedirs(self._path(version), exist_ok=False)
+        self._files.pipe_file(self._path(version, "weights.safetensors"), weights)
+        self._files.pipe_file(self._path(version, "cases.msgpack.gz"), cases)
+        self._replace(self._path(version, "model.json"), msgspec.json.encode(about))
+        model.version = version
+        return version
+
+    def point_to(self, version: str) -> None:
+        """How the trainer promotes: a rollback stays in force."""
+        self._replace(f"{self._root}/current", version.encode())
+
+    def promote(self, version: str) -> None:
+        """How a person promotes: it ends a rollback."""
+        self._check(version)
+        self.point_to(version)
+        with suppress(FileNotFoundError):
+            self._files.rm_file(f"{self._root}/pinned")
+
+    def roll_back(self, version: str | None = None) -> str:
+        """Pins this version, or else the one before the one that is served."""
+        if version is None:
+            current, numbers = self.current(), self._numbers()
+            earlier = numbers[: numbers.index(current)] if current in numbers else numbers
+            if not (whole := [v for v in self.versions() if v in earlier]):
+                raise FloorcastError(f"{self.place} has no version before {current}")
+            version = whole[-1]
+        self._check(version)
+        self._replace(f"{self._root}/pinned", version.encode())
+        return version
+
+    def prune(self, keep: int) -> None:
+        """Keeps the newest versions, those pointed to, and the last one trained on a log."""
+        versions = self.versions()
+        kept = {*versions[-keep:], self.pinned(), self._pointer("current")}
+        for version in reversed(versions):
+            with suppress(FloorcastError):
+                if self.describe(version).origin == BY_HAND:
+                    kept.add(version)
+                    break
+        for version in self._numbers():
+            # A later folder with no description may be one that is being written.
+            if version not in kept and int(version) < int(versions[-1]):
+                self._files.rm(self._path(version), recursive=True)
+
+    def decisions(self) -> list[bytes]:
+        try:
+            lines: list[bytes] = self._files.cat_file(f"{self._root}/decisions.jsonl").splitlines()
+        except FileNotFoundError:
+            return []
+        return lines
+
+    def keep_decision(self, decision: bytes) -> None:
+        lines = [*self.decisions(), decision][-KEPT_DECISIONS:]
+        self._replace(f"{self._root}/decisions.jsonl", b"\n".join([*lines, b""]))
+
+    def copy_to(self, folder: Path) -> "ModelStore":
+        """A store of its own that holds the served version, under the same number."""
+        version, copy = self.current(), ModelStore(folder)
+        (folder / "versions" / version).mkdir(parents=True)
+        with self._reading(version):
+            for name in ("model.json", "weights.safetensors", "cases.msgpack.gz"):
+                self._files.get_file(self._path(version, name), copy._path(version, name))
+        copy.point_to(version)
+        return copy
+
+    def _check(self, version: str) -> None:
+        if version not in (versions := self.versions()):
+            raise FloorcastError(
+                f"{self.place} has no version {version}; it has {', '.join(versions) or 'none'}"
+            )
+        self.load(version, "cpu")
+
+    def _experience(self, version: str) -> Experience:
+        with self._reading(version):
+            packed = self._files.cat_file(self._path(version, "cases.msgpack.gz"))
+            return msgspec.msgpack.decode(gzip.decompress(packed), type=Experience)
+
+    def _pointer(self, name: str) -> str | None:
+        try:
+            text: bytes = self._files.cat_file(f"{self._root}/{name}")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return text.decode(errors="replace").strip()
+
+    def _numbers(self) -> list[str]:
+        folder = f"{self._root}/versions"
+        paths = self._files.ls(folder, False) if self._files.exists(folder) else []
+        names = (path.rstrip("/").rpartition("/")[2] for path in paths)
+        return sorted(filter(str.isdecimal, names), key=int)
+
+    def _path(self, version: str, *names: str) -> str:
+        return "/".join([self._root, "versions", version, *names])
+
+    def _replace(self, path: str, content: bytes) -> None:
+        """In one step, so that a reader never sees half of it."""
+        draft = f"{path}.{uuid4().hex}"
+        self._files.pipe_file(draft, content)
+        self._files.mv(draft, path)
+
+    @contextmanager
+    def _reading(self, version: str) -> Iterator[None]:
+        broken = (EOFError, gzip.BadGzipFile, zlib.error, SafetensorError, RuntimeError)
+        try:
+            yield
+        except (FileNotFoundError, ValueError, *broken) as error:
+            raise FloorcastError(
+                f"version {version} in {self.place} is damaged ({error}); train again, or go back "
+                f"with: floorcast models rollback --model {self.place}"
+            ) from None
 
 
 def save_model(model: Model, store: str | Path) -> str:
-    """Adds a version, makes it the current one, and returns its number."""
-    files, root = _open(store)
-    paths = files.ls(f"{root}/versions", False) if files.exists(f"{root}/versions") else []
-    names = (path.rstrip("/").rpartition("/")[2] for path in paths)
-    version = str(max((int(name) for name in names if name.isdecimal()), default=0) + 1)
-    folder = f"{root}/versions/{version}"
-    files.makedirs(folder, exist_ok=False)
-
-    card = msgspec.Raw(model.card.model_dump_json())
-    weights = {
-        name: (tensor.float() if tensor.is_floating_point() else tensor).cpu()
-        for name, tensor in model.state_dict().items()
-    }
-    files.pipe_file(f"{folder}/weights.safetensors", safetensors.torch.save(weights))
-    files.pipe_file(
-        f"{folder}/model.json",
-        msgspec.json.encode(Description(FORMAT, card, model.shortlist.routes)),
-    )
-    # The pointer moves last and in one step, so a reader never sees half a version.
-    draft = f"{root}/current.{uuid4().hex}"
-    files.pipe_file(draft, version.encode())
-    files.mv(draft, f"{root}/current")
-    model.version = version
-    return version
+    """Adds a version, makes it the one that is served, and returns its number."""
+    versions = ModelStore(store)
+    versions.promote(versions.add(model))
+    return model.version
 
 
 def load_model(store: str | Path, device: str = "auto") -> Model:
     """The store's current version, ready to serve on this device."""
-    files, root = _open(store)
-    if not files.isfile(f"{root}/current"):
-        raise FloorcastError(
-            f"there is no model in {store}; make one with: floorcast train LOG --out {store}"
-        )
-    try:
-        version = files.cat_file(f"{root}/current").decode().strip()
-        text = files.cat_file(f"{root}/versions/{version}/model.json")
-        if (found := msgspec.json.decode(text, type=Header).format) != FORMAT:
-            raise FloorcastError(
-                f"the model in {store} has format {found}, and this floorcast reads format "
-                f"{FORMAT}; upgrade floorcast"
-            )
-        description = msgspec.json.decode(text, type=Description)
-        model = Model(ModelCard.model_validate_json(bytes(description.card)), description.routes)
-        weights = files.cat_file(f"{root}/versions/{version}/weights.safetensors")
-        model.load_state_dict(safetensors.torch.load(weights))
-    except (FileNotFoundError, ValueError, RuntimeError, SafetensorError) as error:
-        raise FloorcastError(f"the model in {store} is damaged ({error}); train it again") from None
-    model.version = version
-    return model.for_serving(pick_device(device))
-
-
-def _open(store: str | Path) -> tuple[AbstractFileSystem, str]:
-    try:
-        files, root = url_to_fs(str(store))
-    except (ImportError, ValueError) as error:
-        raise FloorcastError(f"cannot open the model store {store}: {error}") from None
-    return files, root
+    versions = ModelStore(store)
+    return versions.load(versions.current(), device)

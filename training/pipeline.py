@@ -21,6 +21,7 @@ from floorcast.eventlog import (
     unfinished_cases,
 )
 from floorcast.eventlog.reading.traces import settled_traces
+from floorcast.eventlog.silence import usual_silence
 from floorcast.models import Model, ModelConfig
 from floorcast.models.model import ModelCard, pick_device
 from floorcast.models.network import Network
@@ -29,6 +30,7 @@ from floorcast.models.waves import Indices
 from floorcast.training import scoring
 from floorcast.training.examples import Examples, History
 from floorcast.training.fitting import fit, initialise, mean_losses
+from floorcast.training.remembering import remember
 from floorcast.training.sampling import DEFAULT_SAMPLER, thin
 from floorcast.training.scoring import Scores
 from floorcast.training.search import differences
@@ -83,7 +85,7 @@ def train(
     )
     ends = unfinished_cases(traces, end_activities, calendar, log_format.timezone)
     history = History.of(traces, ends.unfinished)
-    period = _held_out(history)
+    period, experience = _held_out(history), remember(history, seed)
     known = history.only(np.delete(np.arange(len(traces)), period))
     history, everything, taught, held_out, weights = thin(
         history, period, sample, sampler, seed, whole_floor=bool(config.chart_size)
@@ -100,6 +102,7 @@ def train(
         vocabulary=Vocabulary.learn(history.only(everything).traces, left_out),
         log_format=log_format,
         calendar=calendar,
+        usual_silence=usual_silence(traces),
     )
 
     def prepared(config: ModelConfig) -> tuple[Model, Examples]:
@@ -141,6 +144,7 @@ def train(
         for done, model.network in enumerate(final, 1):
             progress("Training on all cases", done, rounds)
         fit_shortlist(model, examples, everything, seed)
+    model.experience = lambda: experience
     naive = scoring.score(scoring.after_the_last_step(known, outcomes), outcomes)
     return Trained(model.for_serving(place), len(held_out), scores, naive, notes)
 

@@ -54,3 +54,14 @@ def test_a_newer_format_asks_for_an_upgrade(store):
 def test_asking_for_an_absent_gpu_is_refused(model_store):
     with pytest.raises(FloorcastError, match="--device cpu"):
         load_model(model_store, "cuda")
+
+
+def test_a_version_keeps_its_cases_and_serves_without_reading_them(store, shop_events):
+    model = load_model(store, "cpu")
+    assert sorted(e.event_id for case in model.cases() for e in case) == sorted(
+        event.event_id for event in shop_events
+    )
+    (store / "versions" / "1" / "cases.msgpack.gz").write_bytes(b"torn")
+    model = load_model(store, "cpu")
+    with pytest.raises(FloorcastError, match="damaged"):
+        model.cases()
