@@ -101,10 +101,9 @@ class Featurizer:
 
     def imagine(self, last: Floats, activities: Floats, resources: Floats, gaps: Floats) -> Floats:
         """Readings for steps that may follow `last`, numbered as the network's answers are."""
-        known = len(self._vocabulary.activities)
         readings = np.full_like(last, nan)
         readings[:, 0], readings[:, 2] = last[:, 0] + gaps, last[:, 2]
-        readings[:, 3] = np.where(activities < known, activities + 1, BLANK)
+        readings[:, 3] = activities + 1
         readings[:, 4] = np.where(resources > 0, resources + self._weekdays + 6, nan)
         return readings
 

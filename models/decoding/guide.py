@@ -11,7 +11,7 @@ from floorcast.models.decoding.habits import Habits
 from floorcast.models.decoding.outlook import Outlook
 from floorcast.models.decoding.settings import DecodingSettings
 from floorcast.models.features import Floats
-from floorcast.models.rules.alphabet import Alphabet
+from floorcast.models.rules.alphabet import Alphabet, shared_resources
 from floorcast.models.rules.monitor import Facts, Monitor, Standing, cache_size
 from floorcast.models.rules.rule import State
 from floorcast.models.rules.rulebook import Rulebook
@@ -60,12 +60,12 @@ class Guide:
         self.activities = list(dict.fromkeys(vocabulary.activities + named))
         """The model's, then those that only the rules know."""
         self._numbers = {activity: number for number, activity in enumerate(self.activities)}
-        self._resources = frozenset(vocabulary.resources)
         self._repertoire: dict[str, list[str | None]] = {}
         for activity in self.activities:
             usual = habits.resources.get(activity, [None])
             unnamed = [] if settings.suffix_resources else [None]
-            self._repertoire[activity] = [*unnamed, *usual, *vocabulary.resources]
+            self._repertoire[activity] = [*unnamed, *usual]
+        self._resources = set(shared_resources(rulebook.rules, self._repertoire))
         size = cache_size(rulebook.rules)
         self._solver = lru_cache(MAX_SOLVERS)(self._new_solver)
         self.outlook_at = lru_cache(size)(self._new_outlook)

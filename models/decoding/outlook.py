@@ -65,14 +65,20 @@ class Outlook:
                 credits[list(members(mask))] += node.table.automaton.credit(following.state)
         credits[-1] = len(certain)
         # A rule that had to be given up scores nothing, and must not rule a choice out.
-        return self.chances * (credits.clip(0.1) / len(certain) if certain else 1)
+        credits = self.chances * credits.clip(0.1)
+        # Relative to the best step, or every step would cost, and a shortcut would always win.
+        relative: Floats = (credits / (credits[:-1].max() or 1)).clip(max=1)
+        return relative
 
     @cached_property
     def heirs(self) -> list[int]:
-        """For each choice that is ruled out, a step that has to come first, if any; else itself."""
-        heirs, viable = list(range(len(self.chances))), self.solver.viable(self.aim)
+        """For a choice that is ruled out, the same by another resource or a step to come first."""
+        alphabet, viable = self.solver.alphabet, self.solver.viable(self.aim)
+        heirs = list(range(len(self.chances)))
         for choice in np.flatnonzero(self.chances[:-1] == 0).tolist():
-            heirs[choice] = next(members(with_enablers(self.aim, 1 << choice) & viable), choice)
+            variants = sum(1 << c for c in alphabet.variants[alphabet.choices[choice].activity])
+            ways = variants & viable or with_enablers(self.aim, variants) & viable
+            heirs[choice] = next(members(ways), choice)
         if not self.chances[-1] and (witness := self.solver.witness(self.aim)):
             heirs[-1] = witness[0]
         return heirs

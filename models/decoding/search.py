@@ -182,14 +182,25 @@ class Search:
         ).log() + credit
 
     def _advance(self, live: Positions, steps: Floats) -> Positions:
-        featurizer, sizes = self._model.featurizer, np.array([len(live.readings)])
-        readings = featurizer.imagine(live.readings, *steps)
-        features = featurizer.encode(readings, sizes, live.memories)
-        numbers = self._tensor(features.numbers).to(self._like.dtype)
-        contexts, states = self._model.network.advance(
-            self._tensor(features.codes), numbers, torch.as_tensor(sizes), live.states
-        )
-        return Positions(contexts, states, live.memories, readings)
+        """A step that the network has never seen would only confuse it, so it is not shown."""
+        rows = np.flatnonzero(steps[0] < len(self._model.card.vocabulary.activities))
+        if len(rows):
+            featurizer, sizes, there = (
+                self._model.featurizer,
+                np.array([len(rows)]),
+                self._tensor(rows),
+            )
+            live.readings[rows] = readings = featurizer.imagine(
+                live.readings[rows], *steps[:, rows]
+            )
+            memories = live.memories[rows]
+            features = featurizer.encode(readings, sizes, memories)
+            live.memories[rows] = memories
+            numbers = self._tensor(features.numbers).to(self._like.dtype)
+            live.contexts[there], live.states[there] = self._model.network.advance(
+                self._tensor(features.codes), numbers, torch.as_tensor(sizes), live.states[there]
+            )
+        return live
 
     def _tensor(self, array: Floats | Indices) -> Tensor:
         return torch.as_tensor(array, device=self._like.device)

@@ -35,6 +35,8 @@ class Alphabet:
     ) -> None:
         """`remembered` are values of earlier steps, which a later one may have to match."""
         self._rules, self._facts, self._remembered = rules, dict(facts), remembered
+        self._everyone = list(dict.fromkeys(r for rs in repertoire.values() for r in rs if r))
+        self._shared = shared_resources(rules, repertoire)
         self.choices: list[Choice] = []
         self.variants: dict[str, list[int]] = {}
         """Each activity's choices, the likeliest first."""
@@ -67,7 +69,9 @@ class Alphabet:
         if RESOURCE in fields:
             named = [v for c in comparisons if c.left.name == RESOURCE for v in c.constants]
             held = [value for value in self._remembered if isinstance(value, str)]
-            places = list(dict.fromkeys([*resources, *named, *held, None]))
+            spare = [name for name in self._everyone if name not in named][:2]
+            shared = self._shared if any(map(_compares_resources, rules)) else []
+            places = list(dict.fromkeys([*resources, *named, *shared, *held, *spare, None]))
         free = sorted(fields - {ACTIVITY, RESOURCE, *self._facts})
         reading = [comparison for rule in self._rules for comparison in rule.comparisons]
         known = [*self._remembered, *self._facts.values()]
@@ -79,6 +83,16 @@ class Alphabet:
             settings = [_meeting(wishes, values) for wishes in [[], *sides, comparisons]]
         for setting, resource in product(settings, places):
             yield resource, tuple(pair for pair in setting.items() if pair[1] is not None)
+
+
+def shared_resources(rules: Sequence[Rule], repertoire: Repertoire) -> list[str | None]:
+    """Those that any step may take, if a rule compares its resource with another step's."""
+    activities = (name for rule in filter(_compares_resources, rules) for name in rule.activities)
+    return list(dict.fromkeys(resource for name in activities for resource in repertoire[name]))
+
+
+def _compares_resources(rule: Rule) -> bool:
+    return RESOURCE in rule.fields and rule.compares_events
 
 
 def _meeting(wishes: list[Comparison], values: dict[str, list[Value]]) -> dict[str, Value]:

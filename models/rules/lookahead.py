@@ -13,8 +13,12 @@ MAX_EXPLORED = 200  # states of one rule, when asking which choices it can still
 
 
 class Table:
-    def __init__(self, rule: int, automaton: Automaton, letters: Sequence[Hashable]) -> None:
+    def __init__(
+        self, rule: int, automaton: Automaton, letters: Sequence[Hashable], is_vast: bool
+    ) -> None:
         """`letters` is what the automaton reads in each choice."""
+        self.is_vast = is_vast
+        """Whether it remembers values, and so has too many states to explore."""
         self.rule, self.automaton, self.letters = rule, automaton, letters
         self.masks: dict[Hashable, int] = {}
         for choice, letter in enumerate(letters):
@@ -66,6 +70,8 @@ class Node:
 
     def usable(self, allowed: int) -> int | None:
         """Those of `allowed` that lie on a way to satisfy this rule, or None if there is no way."""
+        if self.table.is_vast:
+            return allowed if not self.owed or allowed & self.moving else None
         if allowed not in self._usable:
             if len(self._usable) > MAX_EXPLORED:
                 self._usable.clear()

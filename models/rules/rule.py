@@ -92,5 +92,9 @@ class Rule:
     probability: float = 1
 
     @property
+    def compares_events(self) -> bool:
+        return not all(comparison.constants for comparison in self.comparisons)
+
+    @property
     def fields(self) -> set[str]:
         return {field.name for comparison in self.comparisons for field in comparison.fields}

@@ -12,7 +12,7 @@ from floorcast.models.rules.rule import Rule, State
 
 # Greed, and the joint states that a search may expand. The first finds the least change.
 ATTEMPTS = ((0.4, 150), (6.0, 600))
-WITNESS = (6.0, 5000)
+WITNESS_GREED, WITNESS_BUDGET, BUDGET_PER_RULE = 6.0, 200, 10
 
 
 class Solver:
@@ -24,9 +24,12 @@ class Solver:
         self._tables: dict[tuple[int, bool], Table] = {}
         for number, rule in enumerate(rules):
             letters = [choice.letters[number] for choice in alphabet.choices]
-            self._tables[number, True] = Table(number, rule.automaton, letters)
+            is_vast = rule.compares_events
+            self._tables[number, True] = Table(number, rule.automaton, letters, is_vast)
             if rule.probability < 1:
-                self._tables[number, False] = Table(number, Negation(rule.automaton), letters)
+                self._tables[number, False] = Table(
+                    number, Negation(rule.automaton), letters, is_vast
+                )
         self.witness = lru_cache(cache_size(rules))(self._witness)
         self.viable = lru_cache(cache_size(rules))(self._viable)
 
@@ -41,7 +44,8 @@ class Solver:
         """Some continuation that satisfies every rule, perhaps an empty one."""
         if not any(node.owed for node in joint):
             return ()
-        moves = Repair(self.alphabet, (), "", self._surprise).search(joint, *WITNESS)
+        budget = WITNESS_BUDGET + BUDGET_PER_RULE * sum(1 + node.owed for node in joint)
+        moves = Repair(self.alphabet, (), "", self._surprise).search(joint, WITNESS_GREED, budget)
         return None if moves is None else tuple(move.choice for move in moves)
 
     def _viable(self, joint: Joint) -> int:

@@ -1,0 +1,87 @@
+"""An order's planned route: how far the case has come along it, and what that makes of a suffix."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from floorcast.models.decoding.drafts import CACHED, Draft, Drafter, Stop
+from floorcast.models.decoding.guide import CHANCES, DELAY, DISPLACED, FIRST, MAY_END
+from floorcast.models.decoding.habits import END, Habits
+from floorcast.models.features import Floats
+
+STRAYING = 0.05  # what is left of the chance of a step that would leave the plan
+
+
+class Progress(NamedTuple):
+    route: tuple[str, ...]
+    done: int = 0
+    """How many of its steps lie behind."""
+    skipped: tuple[str, ...] = ()
+    """Those of them that have not been booked."""
+    unplanned: str | None = None
+    """The first step that was neither planned nor rework."""
+
+
+class Planner:
+    def __init__(
+        self, habits: Habits, drafter: Drafter, activities: Sequence[str], with_resources: bool
+    ) -> None:
+        self._drafter, self._activities = drafter, activities
+        self._usual_next = {
+            a: max(then, key=then.__getitem__) for a, then in habits.follows.items()
+        }
+        self._doers = {a: names[0] for a, names in habits.resources.items() if with_resources}
+        self.follow = lru_cache(CACHED)(self._follow)
+
+    def after(self, progress: Progress, activity: str, has_order: bool = True) -> Progress:
+        """A step that has no order within its day skips nothing: the others may yet be booked."""
+        route, done, skipped, unplanned = progress
+        if activity in skipped:
+            return progress._replace(skipped=tuple(s for s in skipped if s != activity))
+        if route[done : done + 1] == (activity,):
+            return Progress(route, done + 1, skipped, unplanned)
+        if self._allows(progress, activity):
+            return progress
+        if activity in route:
+            place = route.index(activity)
+            return Progress(route, place + 1, skipped + route[done:place] * has_order, unplanned)
+        return Progress(route, done, skipped, unplanned or activity)
+
+    def _allows(self, progress: Progress, activity: str) -> bool:
+        """The next step, a repeat, rework, which leads back, or scrapping, which leads out."""
+        route, done, _, _ = progress
+        if activity in route:
+            return activity in route[: done + 1]
+        return self._usual_next.get(activity) in (END, *route[:done])
+
+    def _follow(self, progress: Progress, proposed: Draft) -> tuple[Draft, Floats]:
+        """The model's route brought into line, and the effects as the rules' guide gives them."""
+        draft = self._drafter.draft(tuple(self._mended(progress, proposed)))
+        effects = np.ones(CHANCES + len(self._activities))
+        effects[[DELAY, FIRST, DISPLACED]] = 0, -1, -1
+        if not draft.activities:  # the plan is done, and says nothing of a case that goes on
+            draft = proposed
+        else:
+            effects[DELAY] = draft.seconds - proposed.seconds
+            effects[MAY_END] = STRAYING if progress.route[progress.done :] else 1
+            effects[CHANCES:] = [self._allows(progress, a) or STRAYING for a in self._activities]
+        known = (activity for activity in draft.activities if activity in self._activities)
+        effects[FIRST] = self._activities.index(next(known, self._activities[0]))
+        return draft, effects
+
+    def _mended(self, progress: Progress, proposed: Draft) -> Iterator[Stop]:
+        route = progress.route
+        for activity, resource in zip(proposed.activities, proposed.resources, strict=True):
+            if activity not in route and not self._allows(progress, activity):
+                continue
+            done, progress = progress.done, self.after(progress, activity)
+            yield from self._stops(route[done : progress.done][:-1])
+            yield Stop(activity, resource)
+            if activity not in route and self._usual_next[activity] == END:
+                return
+        yield from self._stops(route[progress.done :])
+
+    def _stops(self, activities: Sequence[str]) -> list[Stop]:
+        return [Stop(activity, self._doers.get(activity)) for activity in activities]

@@ -1,0 +1,60 @@
+import json
+import re
+import subprocess
+
+from chaos.server_process import FLOORCAST, ServerProcess, until
+
+from floorcast.models.rules import load_rules
+
+
+def floorcast(*arguments):
+    run = subprocess.run([FLOORCAST, *map(str, arguments)], capture_output=True, text=True)
+    assert "Traceback" not in run.stderr and "PM4Py" not in run.stderr + run.stdout
+    return run
+
+
+def test_mined_rules_are_ones_that_the_log_keeps(shop_log, tmp_path):
+    path = tmp_path / "mined.decl"
+    assert floorcast("rules", "mine", shop_log, "--out", path, "--confidence", 1).returncode == 0
+    names = {rule.name for rule in load_rules(path).rules}
+    assert {"Init[Order Release]", "Response[Deburring, Final Inspection]"} <= names
+    assert "exists already" in floorcast("rules", "mine", shop_log, "--out", path).stderr
+    assert "300 of 300 cases" in floorcast("rules", "check", shop_log, path).stdout
+
+
+def test_check_counts_the_cases_that_break_a_rule(shop_log, shop_events, tmp_path):
+    path = tmp_path / "rules.decl"
+    path.write_text("Absence[Rework]\nAbsence[[/b]Reworks]")
+    run = floorcast("rules", "check", shop_log, path)
+    reworked = {event.case_id for event in shop_events if event.activity == "Rework"}
+    assert f"{300 - len(reworked)} of 300 cases" in run.stdout and "[/b]Reworks" in run.stdout
+    assert re.search("line 2: .* the nearest is 'Rework'", run.stderr)
+
+
+def test_replay_follows_the_rules(shop_log, model_store, tmp_path):
+    path, out, alerts = (tmp_path / name for name in ("rules.decl", "out", "alerts"))
+    path.write_text("Precedence[Washing, Packing]")
+    flags = ["--model", model_store, "--output", out, "--alerts", alerts, "--rules", path]
+    assert "no activity 'Washing'" in floorcast("replay", shop_log, *flags).stderr
+    first = json.loads(out.read_text().splitlines()[0])
+    assert first["compliant"] and "Washing" in [step["activity"] for step in first["suffix"]]
+    assert "rule_violated" in alerts.read_text()
+
+
+def test_serve_takes_up_a_changed_file_and_keeps_its_rules_past_a_broken_one(model_store, tmp_path):
+    path = tmp_path / "rules.decl"
+    path.write_text("Existence[Washing]")
+    event = {"case_id": "1", "activity": "Turning", "timestamp": "2024-01-01T00:00:00Z"}
+    with ServerProcess(model_store, tmp_path, rules=path) as server:
+
+        def states():
+            until(lambda: server.http.post("/events", json=event).is_success)
+            return server.http.get("/cases/1").json()["rules"]
+
+        assert states() == {"Existence[Washing]": "possibly violated"}
+        path.write_text("Absense[Turning]")
+        until(lambda: "stay in force" in server.log.read_text())
+        assert states() == {"Existence[Washing]": "possibly violated"}
+        path.write_text("Absence[Turning]")
+        until(lambda: "rule_violated" in server.http.get("/alerts").text)
+        assert states() == {"Absence[Turning]": "violated"}
