@@ -48,6 +48,9 @@ def publish(
     log: LogPath,
     broker: Broker = None,
     url: Annotated[str | None, Option(help="A running `serve`, as http://HOST:PORT.")] = None,
+    backfill: Annotated[
+        bool, Option("--backfill", help="Load history: send only the alerts that hold at its end.")
+    ] = False,
     speed: Annotated[
         float | None, Option(help="Times real time; as fast as it can unless set.")
     ] = None,
@@ -61,7 +64,7 @@ def publish(
 
     from floorcast.cli.settings import load_settings
     from floorcast.eventlog import FloorcastError, read_log
-    from floorcast.stream.publish import publish_to_kafka, publish_to_server
+    from floorcast.stream.publish import outgoing, publish_to_kafka, publish_to_server
 
     settings = load_settings(config, broker=broker, topic_prefix=topic_prefix, **reading)
     if (url and broker) or not (url or settings.broker):
@@ -72,11 +75,12 @@ def publish(
     for note in history.notes:
         print(note, file=sys.stderr)
 
+    messages = outgoing(history, backfill)
     if url:
         token = settings.token.get_secret_value() if settings.token else None
-        published = asyncio.run(publish_to_server(history.messages(), url, token, speed))
+        published = asyncio.run(publish_to_server(messages, url, token, speed))
     else:
-        published = asyncio.run(publish_to_kafka(history.messages(), settings, speed))
+        published = asyncio.run(publish_to_kafka(messages, settings, speed))
     for rejection in published.rejected[:MAX_REJECTIONS_SHOWN]:
         fault = ": ".join(filter(None, [rejection.field, rejection.reason]))
         print(f"rejected event {rejection.index + 1}: {fault}", file=sys.stderr)

@@ -1,7 +1,7 @@
 """Forecasts for batches of events. Each case's state waits in a slot, so no step is run twice."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor
 from floorcast.eventlog import Event
 from floorcast.models.chart import Neighbours
 from floorcast.models.decoding.decoder import Estimates, Forecasts, SuffixDecoder
+from floorcast.models.decoding.planned import Progress
 from floorcast.models.decoding.search import Positions
 from floorcast.models.decoding.settings import DecodingSettings
 from floorcast.models.features import Floats
@@ -50,8 +51,19 @@ class Predictor:
         self._closed.append(slot)  # free once the batch that may still name it has run
 
     @torch.inference_mode()
-    def predict(self, slots: list[int], events: Sequence[Event], wanted: list[int]) -> Forecasts:
-        """Moves each slot on by its events, and forecasts after those at the `wanted` indices."""
+    def predict(
+        self,
+        slots: list[int],
+        events: Sequence[Event],
+        wanted: list[int],
+        plans: Mapping[int, Progress] | None = None,
+        rearranged: Mapping[int, Standing] | None = None,
+    ) -> Forecasts:
+        """Moves each slot on by its events, and forecasts after those at the `wanted` indices.
+
+        `plans` are by the forecast's row. `rearranged` says, by an event's index, where a case
+        stands with the rules if its steps did not happen in the order of their times.
+        """
         self._prepare_slots()
         featurizer, batch = self._model.featurizer, np.array(slots)
         waves, readings = Waves.of(batch), featurizer.read(events)
@@ -72,12 +84,13 @@ class Predictor:
         else:
             self._memories[waves.cases] = memories
             contexts = self._advance(waves, codes, numbers)[rows]
-        standings = self._follow(slots, events) if self.decoder.rules else []
+        standings = self._follow(slots, events, rearranged or {}) if self.decoder.rules else []
         return self.decoder.decode(
             self._estimate(contexts, codes[rows, 0]),
             [events[index] for index in wanted],
             [standings[index] for index in wanted] if standings else [],
             positions,
+            plans,
         )
 
     def _advance(self, waves: Waves, codes: Tensor, numbers: Tensor) -> Tensor:
@@ -118,10 +131,12 @@ class Predictor:
     def _tensor(self, array: Floats | Indices) -> Tensor:
         return torch.as_tensor(array, device=self._states.device)
 
-    def _follow(self, slots: list[int], events: Sequence[Event]) -> list[Standing]:
+    def _follow(
+        self, slots: list[int], events: Sequence[Event], given: Mapping[int, Standing]
+    ) -> list[Standing]:
         after, held, standings = self.decoder.monitor.after, self._standings, []
-        for slot, event in zip(slots, events, strict=True):
-            held[slot] = standing = after(held[slot], event)
+        for index, (slot, event) in enumerate(zip(slots, events, strict=True)):
+            held[slot] = standing = given.get(index) or after(held[slot], event)
             standings.append(standing)
         return standings
 
@@ -138,6 +153,9 @@ class Predictor:
         table = torch.cat(parts, dim=1).cpu().numpy().astype(np.float64, copy=False)  # one transfer
         ends = np.cumsum([part.shape[1] for part in parts[:-2]])
         chances, end, next_seconds, remaining, picks = np.hsplit(table, ends)
+        calibration = self._model.card.calibration
+        next_seconds = calibration.next_time(next_seconds)
+        remaining = calibration.remaining(remaining)
         return Estimates(chances, end[:, 0], next_seconds, remaining, *picks.astype(np.int64).T)
 
     def _prepare_slots(self) -> None:

@@ -1,6 +1,6 @@
 """A case record: the one durable truth about a work order."""
 
-from bisect import insort
+from bisect import bisect, insort
 from datetime import datetime
 from itertools import pairwise
 from math import inf
@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct, field, msgpack
 
 from floorcast.eventlog import Event, FloorcastError, MessageError, Order, Void
-from floorcast.eventlog.messages import Status
+from floorcast.eventlog.messages import Attributes, Status
 from floorcast.stream.outputs import OpenAlert, Prediction
 from floorcast.stream.watch import TRAIL_ENTRY, TRAIL_LENGTH, Watch
 
@@ -35,7 +35,13 @@ class Case(Struct, omit_defaults=True, gc=False):
     last_time: datetime | None = None
     last_activity: str | None = None
     last_is_final: bool = False
-    due: datetime | None = None
+    told_due: datetime | None = None
+    step_due: datetime | None = None
+    """What its latest step that had a due date said."""
+    target: datetime | None = None
+    """When its target lead time runs out."""
+    ended_until: float = -inf
+    """No step before this, in epoch seconds, reopens the case."""
     # Packed events take a fifth of the memory of objects, and a record is written as a copy.
     steps: bytearray = field(default_factory=bytearray)
     id_hashes: bytearray = field(default_factory=bytearray)
@@ -99,7 +105,8 @@ class Case(Struct, omit_defaults=True, gc=False):
         self.position += 1
         self.last_time, self.last_activity = event.timestamp, event.activity
         self.last_is_final = event.final
-        self.due = event.due or self.due
+        if event.due and event.due != self.step_due:  # a stale copy does not undo an order's date
+            self.told_due = self.step_due = event.due
 
     def take_forecast(self, prediction: Prediction, watch: Watch | None, entry: bytes) -> None:
         self.prediction, self.watch, trail = prediction, watch, self.trail
@@ -112,7 +119,10 @@ class Case(Struct, omit_defaults=True, gc=False):
         events, orders, voided = self.events(), list(self.orders), list(self.voided)
         if isinstance(message, Order):
             if message in orders:
-                return None
+                # An export with no time of change may go back to what it said before.
+                if message == orders[bisect(orders, message.timestamp, key=_time) - 1]:
+                    return None
+                orders.remove(message)
             insort(orders, message, key=_time)
         else:
             known = (i for i, e in enumerate(events) if e.event_id == message.event_id)
@@ -138,23 +148,38 @@ class Case(Struct, omit_defaults=True, gc=False):
         self, events: list[Event], orders: tuple[Order, ...], voided: tuple[Event, ...]
     ) -> Self:
         case = msgspec.structs.replace(
-            self, position=0, last_time=None, last_activity=None, last_is_final=False, due=None,
-            steps=bytearray(), id_hashes=bytearray(), orders=(), voided=(),
+            self, position=0, last_time=None, last_activity=None, last_is_final=False,
+            told_due=None, step_due=None, steps=bytearray(), id_hashes=bytearray(), orders=(),
+            voided=(),
         )  # fmt: skip
+        dated = next((order for order in reversed(orders) if order.due), None)
         for event in events:
             case.append(event)
+            if dated and event.timestamp <= dated.timestamp:
+                case.told_due = dated.due
         if orders or voided:
             self._check_size(len(case.steps), orders, voided)
             case.orders, case.voided = orders, voided
             case.id_hashes += b"".join(_hash(event.event_id or "") for event in voided)
-            told: list[Event | Order] = [*orders, *events]
-            case.due = next((m.due for m in sorted(told, key=_time)[::-1] if m.due), None)
+            case.told_due = case.told_due or (dated.due if dated else None)
         return case
 
     @staticmethod
     def _check_size(steps: int, orders: tuple[Order, ...], voided: tuple[Event, ...]) -> None:
         if steps + (len(_pack((orders, voided))) if orders or voided else 0) > MAX_HISTORY_BYTES:
             raise MessageError("case_id", f"the case is at its limit of {MAX_HISTORY_BYTES} bytes")
+
+    @property
+    def due(self) -> datetime | None:
+        return self.told_due or self.target
+
+    @property
+    def route(self) -> list[str] | None:
+        """The planned one."""
+        return next((o.route for o in reversed(self.orders) if o.route is not None), None)
+
+    def ordered(self) -> Attributes:
+        return {name: value for order in self.orders for name, value in order.attributes.items()}
 
     @property
     def status(self) -> Status | None:
@@ -176,9 +201,14 @@ class Case(Struct, omit_defaults=True, gc=False):
         for order in reversed(self.orders):
             if self.last_time and order.timestamp < self.last_time:
                 break
-            if order.status:
-                return order.status in ("closed", "cancelled")
-        return self.last_is_final or self.last_activity in end_activities
+            if order.status in ("closed", "cancelled"):
+                return True
+            if order.status:  # it takes back the ERP's own end, but not the floor's
+                break
+        if self.last_is_final or self.last_activity in end_activities:
+            return True
+        until = self.ended_until
+        return until > -inf and self.last_time is not None and self.last_time.timestamp() < until
 
 
 def _hash(event_id: str) -> bytes:

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from math import inf
 
-from msgspec.structs import replace
-
-from floorcast.eventlog import Acknowledge, Decoder, Event, LogFormat, Message, MessageError, Void
+from floorcast.eventlog import Acknowledge, Decoder, LogFormat, Message, MessageError
 from floorcast.eventlog.decoder import Input
 from floorcast.models import Model
 from floorcast.models.features import DAY
@@ -17,6 +15,7 @@ from floorcast.models.rules.rulebook import NO_RULES
 from floorcast.stream.alerts.desk import Desk
 from floorcast.stream.alerts.rules import VIOLATED
 from floorcast.stream.case import Case
+from floorcast.stream.clerk import Clerk
 from floorcast.stream.floor import Floor
 from floorcast.stream.forecaster import Forecaster
 from floorcast.stream.outputs import Alert, Prediction, Rejection
@@ -55,10 +54,8 @@ class Engine:
         self.clock = -inf
         """Event time, in epoch seconds."""
         self._settings = settings or EngineSettings()
-        self._end_activities = frozenset(self._settings.end_activities)
-        calendar = self._settings.calendar or model.card.calendar
-        working = calendar.clock(log_format.timezone) if calendar else None
-        self._forecaster = Forecaster(model, working, self._settings)
+        self._clerk = Clerk(self._settings, log_format, self.floor)
+        self._forecaster = Forecaster(model, self._settings, log_format)
         self.desk = Desk(model, self._settings, self.floor, log_format.timezone)
         self._previous_now: datetime | None = None
         self.tally = self._forecaster.predictor.tally
@@ -96,8 +93,8 @@ class Engine:
 
     def rule_states(self, case: Case) -> dict[str, Verdict]:
         """Each rule's state for a case, which need not be one that this engine holds."""
-        ended = case.has_ended(self._end_activities) and not case.is_cancelled
-        standing = self._forecaster.standing(case)
+        ended = not case.watch and not case.is_cancelled
+        standing = self._forecaster.standing(case, self.clock)
         states = self._forecaster.predictor.decoder.monitor.verdicts(standing, ended)
         return {n: "violated" if f"{VIOLATED}:{n}" in case.alerts else s for n, s in states.items()}
 
@@ -106,7 +103,7 @@ class Engine:
         cases = list(map(Case.load, records))
         self.clock = max([self.clock, *(case.heard for case in cases)])
         patience = self._settings.dormant_days * DAY
-        rests = [c.heard + (0 if c.has_ended(self._end_activities) else patience) for c in cases]
+        rests = [c.heard + (patience if c.watch else 0) for c in cases]
         for rest, case in sorted(zip(rests, cases, strict=True), key=lambda pair: pair[0]):
             self._forecaster.release(case.id)
             if neighbours := self._forecaster.predictor.neighbours:
@@ -144,40 +141,19 @@ class Engine:
         waiting, digest = self._unreviewed, (rules or NO_RULES).digest
         for case in filter(None, map(self.floor.get, waiting[-MAX_REVIEWS:])):
             if case.rulebook != digest and case.watch:
-                self.desk.review(case, self._forecaster.standing(case), self.clock)
+                self.desk.review(case, self._forecaster.standing(case, self.clock), self.clock)
         del waiting[-MAX_REVIEWS:]
 
-    def _apply(self, message: Message, clock_limit: float) -> bool:
+    def _apply(self, message: Message, limit: float) -> bool:
         """Changes the message's case and asks for its forecast. False for a repeat."""
-        settings, time = self._settings, message.timestamp.timestamp()
-        case = self.floor.get(message.case_id)
-        if case is None:
-            if len(self.floor.open) >= settings.max_open_cases and not isinstance(message, Void):
-                limit = f"{settings.max_open_cases} cases are open, the limit (max_open_cases)"
-                raise MessageError("case_id", limit)
-            case = Case(message.case_id, int(time))
-
-        appended, previous, backfill = None, case.last_activity, None
-        if message.backfill:  # how a message was sent is no part of the case
-            backfill, message = message.backfill.timestamp(), replace(message, backfill=None)
-        has_room = case.position < settings.max_case_events
-        if isinstance(message, Event) and has_room and case.is_next(message):
-            case.append(appended := message)
-        elif revised := case.revised(message):
-            if revised.position > max(case.position, settings.max_case_events):
-                limit = f"the case has {case.position} events, the limit (max_case_events)"
-                raise MessageError("case_id", limit)
-            case = revised
-        else:
+        if not (booked := self._clerk.book(message)):
             return False
-
-        if time > self.clock:
-            self.clock = max(self.clock, min(time, clock_limit))
-        case.revision += 1
+        case, question = booked
+        if question.asked > self.clock:
+            self.clock = max(self.clock, min(question.asked, limit))
         case.heard = self.clock
-        ended = case.has_ended(self._end_activities)
-        self.floor.put(case, resting=ended)
-        self._forecaster.ask(case, message, appended, previous, ended, backfill)
+        self.floor.put(case, resting=question.ended)
+        self._forecaster.ask(case, question)
         return True
 
     def _answer(self, step: Step, limit: float) -> None:

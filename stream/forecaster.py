@@ -7,13 +7,16 @@ from math import inf
 import numpy as np
 from msgspec.structs import replace
 
-from floorcast.eventlog import Event, Message, WorkingClock
+from floorcast.eventlog import Event, LogFormat
+from floorcast.eventlog.date_only import DateOnly
 from floorcast.models import Model
 from floorcast.models.decoding.decoder import Forecasts, SuffixDecoder
 from floorcast.models.decoding.guide import Finding
+from floorcast.models.decoding.planned import Progress
 from floorcast.models.features import Floats
 from floorcast.models.quantiles import REPORTED, chance_over
 from floorcast.models.rules import Rulebook
+from floorcast.models.rules.days import Arranged, arranged
 from floorcast.models.rules.monitor import Standing
 from floorcast.models.rules.rulebook import NO_RULES
 from floorcast.stream.alerts.watching import Watcher
@@ -22,15 +25,20 @@ from floorcast.stream.outputs import NextActivity, Prediction, Quantiles
 from floorcast.stream.question import Answer, Question
 from floorcast.stream.settings import EngineSettings
 
+NONE: frozenset[int] = frozenset()
 NO_TIME = Quantiles(0, 0, 0)
 
 
 class Forecaster:
-    def __init__(self, model: Model, clock: WorkingClock | None, settings: EngineSettings) -> None:
-        self._clock, self._model, self._settings = clock, model, settings
+    def __init__(self, model: Model, settings: EngineSettings, log_format: LogFormat) -> None:
+        self._model, self._settings, self._date_only = model, settings, DateOnly(log_format)
+        calendar = settings.calendar or model.card.calendar
+        self._clock = calendar.clock(log_format.timezone) if calendar else None
         self.predictor = model.predictor(settings=settings)
         self._watcher = Watcher(model, settings)
         self._slot_of: dict[str, int] = {}
+        self._plans: dict[str, Progress] = {}
+        self._in_doubt: set[str] = set()  # cases whose last day has steps in no order
         self.questions: list[Question] = []
         self._slots: list[int] = []
         self._events: list[Event] = []
@@ -46,60 +54,59 @@ class Forecaster:
             self.release(case_id)
         self.predictor.decoder = SuffixDecoder(self._model, rules, self._settings)
 
-    def ask(
-        self,
-        case: Case,
-        message: Message,
-        appended: Event | None,
-        previous: str | None,
-        ended: bool,
-        backfill: float | None,
-    ) -> None:
-        """`Question` says what the arguments are."""
-        slot = self._slot_of.get(case.id)
-        if slot is not None and appended:
-            self._slots.append(slot)
-            self._events.append(appended)
+    def ask(self, case: Case, question: Question) -> None:
+        slot, step = self._slot_of.get(case.id), question.appended
+        if slot is not None and step:
+            steps = [step]
         else:
             self.release(case.id)
             slot = self._slot_of[case.id] = self.predictor.open()
-            history = self._history(case, message.timestamp)
-            self._slots += [slot] * len(history)
-            self._events += history
+            steps = self._history(case, question.timestamp)
+            if case.orders and (route := case.route):
+                self._plans[case.id] = Progress(tuple(route))
+        self._slots += [slot] * len(steps)
+        self._events += steps
         self._wanted.append(len(self._events) - 1)
-        name = f"{case.id}/{case.opened}/{case.revision}"
-        timestamp = self._events[-1].timestamp.astimezone(UTC)
-        asked = since = timestamp.timestamp()
-        status = None
-        if case.orders:
-            status, since = case.status, max(since, case.resumed())
-        if case.orders or not appended:
-            asked = max(since, message.timestamp.timestamp())
-        due = case.due.timestamp() if case.due else inf
-        self.questions.append(
-            Question(
-                message, backfill, appended, previous, name, case.position, timestamp, since,
-                asked, due, ended, ended and status == "cancelled", status == "held",
-            )
-        )  # fmt: skip
-        if ended or not case.position:
+        self.questions.append(question)
+        if case.id in self._plans:
+            question.plan = self._along_plan(case.id, steps if case.position else [])
+        if self._date_only.activities and self.predictor.decoder.rules:
+            question.day = self._arrange(case, question, steps)
+        if question.ended or not case.position:
             self.release(case.id)
 
     def release(self, case_id: str) -> None:
         if (slot := self._slot_of.pop(case_id, None)) is not None:
             self.predictor.close(slot)
+            self._plans.pop(case_id, None)
+            self._in_doubt.discard(case_id)
 
-    def standing(self, case: Case) -> Standing:
+    def standing(self, case: Case, now: float) -> Standing:
         """With the rules, worked out afresh from the case's events."""
-        history = self._history(case, datetime.fromtimestamp(case.opened, UTC))
-        return self.predictor.decoder.monitor.run(history)
+        return self._arranged(case, now, ended=not case.watch).standing
 
-    def _history(self, case: Case, asked: datetime) -> list[Event]:
+    def _along_plan(self, case_id: str, steps: list[Event]) -> Progress:
+        plan, after = self._plans[case_id], self.predictor.decoder.planner.after
+        for step in steps:
+            plan = after(plan, step.activity, not self._date_only.holds_for(step))
+        self._plans[case_id] = plan
+        return plan
+
+    def _arrange(self, case: Case, question: Question, steps: list[Event]) -> Arranged | None:
+        if case.id not in self._in_doubt and not any(map(self._date_only.holds_for, steps)):
+            return None
+        day = self._arranged(case, question.asked, question.ended)
+        (self._in_doubt.add if day.until else self._in_doubt.discard)(case.id)
+        return day
+
+    def _arranged(self, case: Case, now: float, ended: bool) -> Arranged:
+        history = self._history(case, datetime.fromtimestamp(case.opened, UTC))
+        return arranged(self.predictor.decoder.monitor, history, self._date_only, now, ended)
+
+    def _history(self, case: Case, since: datetime) -> list[Event]:
         """The case's events, with what its orders say standing in for what they do not."""
-        events = case.events()
-        ordered = {name: value for order in case.orders for name, value in order.attributes.items()}
+        events, ordered = case.events(), case.ordered()
         if not events:
-            since = case.orders[-1].timestamp if case.orders else asked
             return [self._model.card.vocabulary.start_event(case.id, since, ordered)]
         if ordered:
             events[0] = replace(events[0], attributes=ordered | events[0].attributes)
@@ -109,7 +116,9 @@ class Forecaster:
         questions = self.questions
         if not questions:
             return []
-        forecasts = self.predictor.predict(self._slots, self._events, self._wanted)
+        plans = {row: question.plan for row, question in enumerate(questions) if question.plan}
+        days = {self._wanted[row]: q.day.standing for row, q in enumerate(questions) if q.day}
+        forecasts = self.predictor.predict(self._slots, self._events, self._wanted, plans, days)
         self.questions, self._slots, self._events, self._wanted = [], [], [], []
         version, expected = self._model.version, (self.predictor.decoder.rules or NO_RULES).expected
         findings: Sequence[Finding | None] = forecasts.findings or [None] * len(questions)
@@ -130,7 +139,8 @@ class Forecaster:
             compliant = finding.compliant if finding else None
             if question.ended:
                 activities, end, next_time, remaining, suffix = (), 1.0, NO_TIME, NO_TIME, ()
-                compliant = not finding.standing.unmet & expected if finding else None
+                doubtful = question.day.doubtful if question.day else NONE
+                compliant = not (finding.standing.unmet - doubtful) & expected if finding else None
             prediction = Prediction(
                 question.prediction_id, question.message.case_id, question.position,
                 question.timestamp, version, activities, end, next_time, remaining,

@@ -1,15 +1,18 @@
 """Sends a log's messages to Kafka or to a server, as fast as it can or paced by their times."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from time import monotonic
 
 import httpx
 from aiokafka.admin import AIOKafkaAdminClient
 from msgspec import DecodeError, json
+from msgspec.structs import replace
 
-from floorcast.eventlog import FloorcastError, Message
+from floorcast.eventlog import Event, FloorcastError, Log, Message
 from floorcast.stream.kafka.connection import CONNECT_SECONDS, connect, explaining_errors
 from floorcast.stream.kafka.outbox import Outbox, new_producer
 from floorcast.stream.kafka.settings import KafkaSettings
@@ -32,6 +35,24 @@ class Published:
     accepted: int = 0
     rejected: list[Rejection] = field(default_factory=list)
     """Each `index` counts from the first message. Only a server rejects."""
+
+
+def outgoing(log: Log, backfill: bool = False) -> Iterator[Message]:
+    """The log's messages, with an id for each row that has none, so that exports may overlap.
+
+    The id comes from what names a booking, and from how many such rows came before it. Other
+    columns stay out of it: where a later export has changed one, that is a correction.
+    """
+    end = log.frame["timestamp"][-1] if backfill and len(log) else None
+    seen, moment = Counter[bytes](), None
+    for message in log.messages():
+        if isinstance(message, Event) and not message.event_id:
+            if message.timestamp != moment:
+                seen, moment = Counter(), message.timestamp
+            step = message.activity, message.resource, message.start_timestamp, message.timestamp
+            seen[content := json.encode((message.case_id, *step))] += 1
+            message.event_id = f"{blake2b(content, digest_size=8).hexdigest()}-{seen[content]}"
+        yield replace(message, backfill=end) if end else message
 
 
 async def publish_to_kafka(

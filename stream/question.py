@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from floorcast.eventlog import Event, Message, Order
 from floorcast.models.decoding.guide import Finding
+from floorcast.models.decoding.planned import Progress
+from floorcast.models.rules.days import Arranged
 from floorcast.stream.outputs import Prediction
 from floorcast.stream.watch import Watch
 
@@ -36,6 +38,10 @@ class Question(Struct, gc=False):
     ended: bool
     cancelled: bool
     held: bool
+    plan: Progress | None = None
+    """Along its planned route."""
+    day: Arranged | None = None
+    """With the rules, if it has steps that were booked by date only."""
 
     @property
     def is_order(self) -> bool:

@@ -1,9 +1,13 @@
 """What the engine does with cases, whichever runner feeds it."""
 
+from typing import Annotated
+
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from floorcast.eventlog import Calendar
 from floorcast.models.decoding.settings import DecodingSettings
+
+Days = Annotated[float, Field(gt=0, le=36_500)]
 
 
 class EngineSettings(DecodingSettings):
@@ -11,6 +15,10 @@ class EngineSettings(DecodingSettings):
     """When the plant works. Unless set, the calendar that the model was trained with."""
     end_activities: list[str] = Field(default=[])
     """Activities that end a case, as `final` does."""
+    target_days: Days | None = None
+    """The lead time that stands in for the due date of a case that has none."""
+    target_days_by: dict[str, dict[str, Days]] = Field(default={})
+    """The same by an attribute and its value, such as `priority.rush = 5`."""
     late_threshold: float = Field(default=0.7, gt=0, le=1)
     """The `late_probability` at which `late_risk` is raised. It is resolved under a quarter."""
     stall_factor: float = Field(default=2, ge=1)

@@ -56,7 +56,8 @@ def read_orders(table: Table, events: pl.DataFrame, log_format: LogFormat) -> li
         if told[1:] and all(order.timestamp != _UNDATED for order in told):
             orders += told
         else:
-            orders += _snapshot(told[-1], *span_of.get(case, (end + _SECOND, end)), end)
+            first, last = span_of.get(case, (end + _SECOND, end))
+            orders += _snapshot(told[-1], first, last, end)
     return orders
 
 
@@ -114,8 +115,8 @@ def _rows(table: Table, columns: dict[str, str], log_format: LogFormat) -> Itera
             own = {name: values[number] for name, values in attributes.items()}
             order = translator.translate(_message(row) | {"attributes": own})
         except MessageError as error:
-            column = columns.get(error.field or "", error.field)
-            place = f"{table.unit} {table.lines[number]}, column {shown(column)}"
+            where = shown(columns.get(error.field or "", error.field))
+            place = f"{table.unit} {table.lines[number]}, column {where}"
             raise FloorcastError(f"{place}: {error.reason}") from None
         assert isinstance(order, Order)
         yield order

@@ -1,6 +1,6 @@
 """Turns the network's answers for a batch into forecasts, under the rules if there are any."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from floorcast.eventlog import Event
 from floorcast.models.decoding.drafts import Draft, Drafter, step_seconds, with_times
 from floorcast.models.decoding.guide import DELAY, Finding, Guide, guided_chances
+from floorcast.models.decoding.planned import Planner, Progress
 from floorcast.models.decoding.scheduling import scheduled
 from floorcast.models.decoding.search import Positions, Search
 from floorcast.models.decoding.settings import DecodingSettings
@@ -18,6 +19,7 @@ from floorcast.models.route import Route
 from floorcast.models.rules.monitor import Standing, ticks
 from floorcast.models.rules.rulebook import NO_RULES, Rulebook
 from floorcast.models.waves import Indices
+from floorcast.models.week import Week
 
 if TYPE_CHECKING:
     from floorcast.models.model import Model
@@ -55,6 +57,10 @@ class SuffixDecoder:
         self._guide = Guide(rules or NO_RULES, vocabulary, habits, self._drafter, settings)
         self.monitor = self._guide.monitor
         self.activities = np.array(self._guide.activities, dtype=object)
+        self.planner = Planner(
+            habits, self._drafter, vocabulary.activities, settings.suffix_resources
+        )
+        self._week = Week(model.network.rhythm, model.log_format.timezone)
         self.search = (
             None if settings.decoder == "shortlist" else Search(model, self._guide, settings)
         )
@@ -65,6 +71,7 @@ class SuffixDecoder:
         events: Sequence[Event],
         standings: Sequence[Standing],
         positions: Positions | None,
+        planned: Mapping[int, Progress] | None = None,
     ) -> Forecasts:
         """`standings` are needed with rules, and `positions` for a search."""
         lasts = [event.activity for event in events]
@@ -80,6 +87,9 @@ class SuffixDecoder:
             outlooks = {standing: self._guide.outlook(standing) for standing in set(untimed)}
             found = self.search.routes(positions, [outlooks[standing] for standing in untimed])
             drafts = list(map(self._drafter.draft, found))
+        if planned:
+            estimates, drafts = self._along_plans(estimates, events, drafts, planned)
+            unguided = [drafts[n] if n in planned else each for n, each in enumerate(unguided)]
         if not self.rules or not events:
             return _forecasts(estimates, drafts, None, None)
 
@@ -99,6 +109,30 @@ class SuffixDecoder:
         drafts, findings, _, _, effects = map(list, zip(*plans, strict=True))
         guided = _guided(estimates, np.array(effects), drafts)
         return _forecasts(guided, drafts, findings, np.concatenate(times) if times else None)
+
+    def _along_plans(
+        self,
+        estimates: Estimates,
+        events: Sequence[Event],
+        drafts: list[Draft],
+        planned: Mapping[int, Progress],
+    ) -> tuple[Estimates, list[Draft]]:
+        """A planned route guides first, so that the rules have the last word."""
+        rows, drafts, steps = list(planned), drafts.copy(), []
+        for row, progress in planned.items():
+            drafts[row], effect = self.planner.follow(progress, drafts[row])
+            steps.append(effect)
+        effects, columns = np.array(steps), (estimates.chances, estimates.end_probability)
+        chances, end = (column.copy() for column in columns)
+        chances[rows], end[rows] = guided_chances(chances[rows], end[rows], effects)
+
+        now = np.array([[events[row].timestamp.timestamp()] for row in rows])
+        remaining, start = estimates.remaining_seconds.copy(), self._week.busy(now)
+        busy = self._week.busy(now + remaining[rows]) - start
+        busy = np.maximum(busy + effects[:, DELAY, None], busy / 2)
+        remaining[rows] = (self._week.moment(start + busy) - now).clip(0)
+        guided = estimates._replace(chances=chances, end_probability=end)
+        return guided._replace(remaining_seconds=remaining), drafts
 
 
 def _guided(estimates: Estimates, effects: Floats, drafts: list[Draft]) -> Estimates:

@@ -65,7 +65,9 @@ class Planner:
             draft = proposed
         else:
             effects[DELAY] = draft.seconds - proposed.seconds
-            effects[MAY_END] = STRAYING if progress.route[progress.done :] else 1
+            # A planned step that the floor has never booked does not keep a case from ending.
+            owed = self._usual_next.keys() & progress.route[progress.done :]
+            effects[MAY_END] = STRAYING if owed else 1
             effects[CHANCES:] = [self._allows(progress, a) or STRAYING for a in self._activities]
         known = (activity for activity in draft.activities if activity in self._activities)
         effects[FIRST] = self._activities.index(next(known, self._activities[0]))

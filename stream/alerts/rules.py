@@ -38,6 +38,10 @@ class Rules:
         elif finding:
             violated, at_risk = finding.standing.broken, finding.at_risk
         dues = finding.standing.deadlines if finding and not question.ended else ()
+        if (day := question.day) and day.until:  # steps that come before may yet be booked today
+            violated -= day.doubtful
+            at_risk &= self._raised(case, AT_RISK)
+            dues += tuple((day.until, number) for number in sorted(day.doubtful))
         if dues or case.deadlines:
             violated |= self._set_deadlines(case, dues, clock)
         case.rulebook = self.digest

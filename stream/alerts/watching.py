@@ -9,11 +9,11 @@ from floorcast.models.decoding.decoder import Forecasts
 from floorcast.models.features import DAY, Floats
 from floorcast.models.quantiles import REPORTED
 from floorcast.models.rhythm import HOUR
+from floorcast.models.week import Week
 from floorcast.stream.question import Question
 from floorcast.stream.settings import EngineSettings
 from floorcast.stream.waiting import silence_until_ended, silence_until_risk, silence_with_chance
 from floorcast.stream.watch import TRAIL_ENTRY, Watch
-from floorcast.stream.week import Week
 
 # Below this, a long silence is taken for a stall and never for an end that nobody announced.
 MIN_END_PROBABILITY = 0.1
@@ -22,7 +22,7 @@ DOUBT_AND_DONE = np.array([0.5, 0.9])
 
 class Watcher:
     def __init__(self, model: Model, settings: EngineSettings) -> None:
-        self._settings, self._week = settings, Week(model)
+        self._settings, self._week = settings, Week(model.network.rhythm, model.log_format.timezone)
 
     def __call__(
         self, questions: list[Question], forecasts: Forecasts, late: Floats
@@ -69,7 +69,7 @@ class Watcher:
         if not at_work.all():
             untouched = slack - silence_with_chance(remaining, risk[:, None])[:, 0]
             silence = np.where(at_work, silence, untouched)
-        return np.minimum(silence.clip(1), slack)
+        return np.asarray(np.minimum(silence.clip(1), slack))
 
     def _stalls(self, since: Floats, gaps: Floats) -> Floats:
         start = self._week.busy(since)

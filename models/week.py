@@ -5,18 +5,17 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from floorcast.models import Model
 from floorcast.models.features import DAY, Floats
-from floorcast.models.rhythm import HOUR, HOURS, WEEK
+from floorcast.models.rhythm import HOUR, HOURS, WEEK, Rhythm
 
 
 class Week:
-    def __init__(self, model: Model) -> None:
-        pace = model.network.rhythm.pace.cpu().double().numpy()
+    def __init__(self, rhythm: Rhythm, timezone: str) -> None:
+        pace = rhythm.pace.cpu().double().numpy()
         self._hours = np.arange(HOURS + 1.0) * HOUR
         self._busy = np.append(0, pace.cumsum() / pace.sum() * WEEK)
         # Summer time is ignored: an hour's shift hardly changes a count of days.
-        offset = ZoneInfo(model.log_format.timezone).utcoffset(datetime(2025, 1, 1))
+        offset = ZoneInfo(timezone).utcoffset(datetime(2025, 1, 1))
         self._monday = -3 * DAY - (offset.total_seconds() if offset else 0)
 
     def busy(self, moments: Floats) -> Floats:
