@@ -9,6 +9,7 @@ from torch import nn
 
 from floorcast.eventlog import Calendar, Event, FloorcastError, LogFormat
 from floorcast.eventlog.silence import WEEKEND
+from floorcast.models.calibration import Calibration
 from floorcast.models.config import ModelConfig
 from floorcast.models.decoding.habits import Habits
 from floorcast.models.decoding.settings import DecodingSettings
@@ -27,6 +28,7 @@ class ModelCard(BaseModel):
     log_format: LogFormat
     calendar: Calendar | None = None
     habits: Habits = Habits()
+    calibration: Calibration = Calibration()
     usual_silence: float = WEEKEND
     """The seconds for which the whole plant falls silent in an ordinary week, or else a weekend."""
     leans_on: list[str] = []

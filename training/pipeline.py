@@ -28,6 +28,7 @@ from floorcast.models.network import Network
 from floorcast.models.vocabulary import Vocabulary
 from floorcast.models.waves import Indices
 from floorcast.training import scoring
+from floorcast.training.calibrating import calibrate, calibrated
 from floorcast.training.examples import Examples, History
 from floorcast.training.fitting import fit, initialise, mean_losses
 from floorcast.training.remembering import remember
@@ -135,7 +136,9 @@ def train(
         if loss == inf:
             raise FloorcastError("training diverged; try a lower --set learning_rate=...")
         fit_shortlist(model, examples, taught, seed)
-        scores = scoring.score(scoring.served(model, outcomes), outcomes)
+        raw, usual = scoring.served(model, outcomes), scoring.after_the_last_step(known, outcomes)
+        model.card.calibration = calibrate(raw, usual, outcomes)
+        scores = scoring.score(calibrated(raw, model.card.calibration), outcomes)
         if config.reads_attributes:
             some = history.only(examples.sample(held_out, 4000))
             model.card.leans_on = _leaned_on(model, some, place)
@@ -145,7 +148,7 @@ def train(
             progress("Training on all cases", done, rounds)
         fit_shortlist(model, examples, everything, seed)
     model.experience = lambda: experience
-    naive = scoring.score(scoring.after_the_last_step(known, outcomes), outcomes)
+    naive = scoring.score(usual, outcomes)
     return Trained(model.for_serving(place), len(held_out), scores, naive, notes)
 
 

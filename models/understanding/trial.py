@@ -61,7 +61,9 @@ def guess(model: Model, contexts: Tensor) -> Guesses:
         answers.next_seconds,
         answers.remaining_seconds,
     )
-    return Guesses(*(part.double().cpu().numpy() for part in parts))
+    chances, end, next_seconds, remaining = (part.double().cpu().numpy() for part in parts)
+    stretches = model.card.calibration
+    return Guesses(chances, end, stretches.next_time(next_seconds), stretches.remaining(remaining))
 
 
 def case_attributes(model: Model, events: Trace) -> Attributes:
