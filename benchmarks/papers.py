@@ -74,6 +74,17 @@ def mmote(name, log):
     return means | {"seconds": seconds}
 
 
+def counting(log):
+    """The lookup table's accuracy under the same protocol, and how much rests on few events."""
+    traces = public_log(log)
+    known, outcomes = outcomes_of(traces, range(int(0.8 * len(traces)), len(traces)))
+    guesses = scoring.BASELINES["lookup table"](known, outcomes).next_activity
+    right = np.array(guesses) == np.array(outcomes.next_activity)
+    events = np.bincount(outcomes.position)[1:]
+    by_length = np.bincount(outcomes.position, right)[1:] / events
+    return {"accuracy": by_length.mean(), "thin": (events < 10).mean()}
+
+
 def shuffled_prefixes(config):
     """One fold of five, with a case's prefixes on every side: 56% train and 24% say when to stop.
 
@@ -138,7 +149,10 @@ def show_mmote(results):
         for figure, theirs in zip(("accuracy", "next", "remaining"), published, strict=True):
             values = [theirs, *(run[figure] for run in runs)]
             row.append(" / ".join("-" if np.isnan(value) else f"{value:.2f}" for value in values))
+        table = results.get(f"counting {log}", counting, log)
+        row += [f"{table['accuracy']:.2f}", f"{table['thin']:.0%}"]
     header = ["", "accuracy", "next event, days", "remaining, days"]
+    header += ["lookup table's accuracy", "lengths with under 10 events"]
     show("MMoTE: paper / `mmote` / `default`", header, rows)
 
 
