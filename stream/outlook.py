@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from floorcast.models.quantiles import LEVELS, REPORTED, chance_over
 from floorcast.stream.case import Case
 from floorcast.stream.outputs import OpenAlert
-from floorcast.stream.waiting import chance_of_waiting, remaining_after
+from floorcast.stream.waiting import chance_of_lasting, remaining_after
 from floorcast.stream.watch import TRAIL_ENTRY, Watch
 
 State = Literal["open", "held", "probably done", "dormant", "ended"]
@@ -88,15 +88,15 @@ def waited(watches: Sequence[Watch], now: float) -> tuple[list[Finish], list[flo
     """Each case's finish and its chance of being late, given that it was silent until `now`."""
     quantiles = np.frombuffer(b"".join([watch.quantiles for watch in watches]), np.float32)
     gaps, remaining = quantiles.reshape(-1, 2, len(LEVELS)).astype(float).swapaxes(0, 1)
-    facts = np.array([(w.since, w.due, w.end_probability, w.stalls < inf) for w in watches])
-    since, due, end, at_work = facts.reshape(-1, 4).T
+    facts = [(w.since, w.due, w.end_probability, w.stalls, w.doubt) for w in watches]
+    since, due, end, stalls, doubt = np.array(facts).reshape(-1, 5).T
     start = np.maximum(since, now)
     # A case that is on hold or has not begun has all of its work before it, however long it waits.
-    silence = (start - since) * at_work
+    silence = (start - since) * (stalls < inf)
     left = remaining_after(gaps, remaining, silence)
-    waiting = (1 - end) * chance_of_waiting(gaps, silence)
-    goes_on = waiting / (waiting + end)
-    late = np.where(due < since, 1, goes_on * chance_over(left, (due - start).clip(0, LATEST)))
+    waiting = (1 - end) * chance_of_lasting(gaps, silence * (doubt < inf))
+    late = waiting / (waiting + end) * chance_over(left, (due - start).clip(0, LATEST))
+    late[due < np.where(doubt < inf, since, start)] = 1
     ends = (start[:, None] + left[:, REPORTED]).tolist()
     chances = zip(late.round(4).tolist(), (due < inf).tolist(), strict=True)
     return [Finish(*map(_moment, each)) for each in ends], [p if k else None for p, k in chances]

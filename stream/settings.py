@@ -19,8 +19,8 @@ class EngineSettings(DecodingSettings):
     """The lead time that stands in for the due date of a case that has none."""
     target_days_by: dict[str, dict[str, Days]] = Field(default={})
     """The same by an attribute and its value, such as `priority.rush = 5`."""
-    late_threshold: float = Field(default=0.7, gt=0, le=1)
-    """The `late_probability` at which `late_risk` is raised. It is resolved under a quarter."""
+    late_threshold: float = Field(default=0.5, gt=0, le=1)
+    """The `late_probability` at which `late_risk` is raised. It is resolved under a fifth."""
     stall_factor: float = Field(default=2, ge=1)
     """A case has stalled after this many times the wait that only 1 in 50 like it exceed."""
     stall_hours: PositiveFloat = 8

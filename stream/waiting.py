@@ -6,28 +6,28 @@
 import numpy as np
 
 from floorcast.models.features import Floats
-from floorcast.models.quantiles import LEVELS
+from floorcast.models.quantiles import LEVELS, REPORTED
 
-# Past the last quantile, waits have a power-law tail: one that has lasted long will last longer.
+# Past the last quantile, times have a power-law tail: one that has lasted long will last longer.
 TAIL_POWER = 2
 
 _LONGER = 1 - np.concatenate([[0], LEVELS])
+_P90 = REPORTED[-1]
 
 
-def chance_of_waiting(gaps: Floats, silence: Floats) -> Floats:
-    """That a case which goes on is silent for so long."""
-    edges = _edges(gaps)
+def chance_of_lasting(quantiles: Floats, silence: Floats) -> Floats:
+    edges = _edges(quantiles)
     passed = ((silence[:, None] - edges[:, :-1]) / np.diff(edges)).clip(0, 1)
     tail = np.maximum(silence / edges[:, -1], 1) ** -TAIL_POWER
     chances: Floats = (1 + passed @ np.diff(_LONGER)) * tail
     return chances
 
 
-def silence_with_chance(gaps: Floats, chances: Floats) -> Floats:
-    """The inverse of `chance_of_waiting`, for [cases, any number of] chances."""
-    edges, last = _edges(gaps), len(LEVELS)
+def silence_with_chance(quantiles: Floats, chances: Floats) -> Floats:
+    """The inverse of `chance_of_lasting`, for [cases, any number of] chances."""
+    edges, last = _edges(quantiles), len(LEVELS)
     place = np.interp(-chances, -_LONGER, np.arange(last + 1))
-    rows, below = np.arange(len(gaps))[:, None], np.minimum(place.astype(int), last - 1)
+    rows, below = np.arange(len(edges))[:, None], np.minimum(place.astype(int), last - 1)
     within = edges[rows, below] + (place - below) * (edges[rows, below + 1] - edges[rows, below])
     tail = np.maximum(_LONGER[-1] / np.maximum(chances, 1e-300), 1) ** (1 / TAIL_POWER)
     silences: Floats = within * tail
@@ -35,19 +35,23 @@ def silence_with_chance(gaps: Floats, chances: Floats) -> Floats:
 
 
 def remaining_after(gaps: Floats, remaining: Floats, silence: Floats) -> Floats:
-    """What remains after the silence: the rest of this wait, then the work that followed it."""
-    waits = silence_with_chance(gaps, chance_of_waiting(gaps, silence)[:, None] * _LONGER[1:])
-    ends = waits + np.maximum(remaining - gaps, 0)
-    return np.maximum.accumulate((ends - silence[:, None]).clip(0), axis=1)
+    """What remains after the silence.
+
+    The finishes that have passed are ruled out. And once the next step is later than nine in
+    ten, the case is stuck, and its finish moves on with the clock.
+    """
+    chances = chance_of_lasting(remaining, silence)[:, None] * _LONGER[1:]
+    stuck = remaining + (silence - gaps[:, _P90])[:, None]
+    ends = np.maximum(silence_with_chance(remaining, chances), stuck)
+    return (ends - silence[:, None]).clip(0)
 
 
 def silence_until_risk(gaps: Floats, remaining: Floats, slack: Floats, risk: Floats) -> Floats:
     """After how long a silence the chance that the case outlasts its `slack` reaches `risk`."""
-    level = risk[:, None]
-    wait = silence_with_chance(gaps, level)[:, 0]
-    rest = np.maximum(silence_with_chance(remaining, level)[:, 0] - wait, 0)
-    chance = chance_of_waiting(gaps, slack - rest) / risk
-    return silence_with_chance(gaps, chance[:, None])[:, 0]
+    chances = np.column_stack([chance_of_lasting(remaining, slack) / risk, risk])
+    ruled_out, work = silence_with_chance(remaining, chances).T
+    silences: Floats = np.minimum(ruled_out, slack - work + gaps[:, _P90])
+    return silences
 
 
 def silence_until_ended(gaps: Floats, end: Floats, beliefs: Floats) -> Floats:

@@ -14,7 +14,7 @@ from floorcast.stream.outlook import waited
 from floorcast.stream.watch import Watch
 
 LATE_RISK, OVERDUE, STALLED = KINDS = "late_risk", "overdue", "stalled"
-BACK_ON_TRACK = 0.25  # of the threshold: a risk that hovers around one line would flap
+BACK_ON_TRACK = 0.2  # of the threshold: a risk that hovers around one line would flap
 MOMENT = 1  # second: a case that is done at its due date is not overdue
 
 

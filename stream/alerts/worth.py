@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import inf, nan
-from statistics import median
+from statistics import fmean
 from typing import NamedTuple
 
 from floorcast.stream.alerts.delays import LATE_RISK
@@ -28,7 +28,7 @@ class Worth:
     caught: int
     """Late cases that had an alert before their due date."""
     warning: float
-    """The median seconds from that alert to the due date."""
+    """The mean seconds from that alert to the due date."""
     false_alarms: int
     """Cases that had an alert and finished in time."""
     alerts_a_case: float
@@ -37,7 +37,7 @@ class Worth:
     def __str__(self) -> str:
         if not self.finished:
             return "No finished order had a due date, so late alerts cannot be judged."
-        ahead = f", typically {lasting(self.warning)} before the due date" if self.caught else ""
+        ahead = f", {lasting(self.warning)} before the due date on average" if self.caught else ""
         return (
             f"Of {self.finished:,} finished orders with a due date, {self.late:,} were late. "
             f"Alerts caught {self.caught:,} of them{ahead}, "
@@ -55,7 +55,7 @@ def worth_of(raised: Mapping[str, list[float]], outcomes: Mapping[str, Outcome])
         len(outcomes),
         len(late),
         len(warnings),
-        median(warnings or [nan]),
+        fmean(warnings or [nan]),
         len(alerted.keys() - late),
         sum(map(len, alerted.values())) / (len(alerted) or nan),
     )
