@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from floorcast.models import Comparison, Explanation
     from floorcast.models.understanding.outcome import Outcome
 
+POINTS = "points\nof risk"
 FACTORS_SHOWN = 12
 MOMENT = "%a %d %b %Y %H:%M"
 
@@ -121,7 +122,7 @@ def _show_factors(explanation: "Explanation") -> None:
     risk = explanation.usual_late_probability
     _say(usual if risk is None else f"{usual}, and a risk of {risk:.0%}")
     if rows:
-        _table(["what pushes the forecast", "days", "points of risk"], rows)
+        _table(["what pushes the forecast", "days", POINTS], rows)
     else:
         _say("No attribute or earlier step moves this forecast.")
 
@@ -132,7 +133,7 @@ def _show_scenarios(comparison: "Comparison", zone: "ZoneInfo") -> None:
     rows = [
         [
             ", ".join(f"{name} = {as_text(value)}" for name, value in scenario.changes.items()),
-            f"{scenario.forecast.finish.astimezone(zone):{MOMENT}}",
+            f"{scenario.forecast.finish.astimezone(zone):%d %b %H:%M}",
             f"{scenario.days:+z.2f}",
             _points(scenario.risk_points),
             "{} {:.0%}".format(*next(iter(scenario.forecast.next_activities.items()))),
@@ -140,7 +141,7 @@ def _show_scenarios(comparison: "Comparison", zone: "ZoneInfo") -> None:
         for scenario in comparison.scenarios
     ]
     if rows:
-        _table(["what if", "finish", "days", "points of risk", "next step"], rows)
+        _table(["what if", "finish", "days", POINTS, "next step"], rows)
     for note in comparison.notes:
         _say(note)
 
@@ -156,7 +157,9 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> None:
 
     from floorcast.models.understanding.wording import visible
 
-    table = Table(header[0], *(Column(name, justify="right") for name in header[1:]))
+    table = Table(
+        Column(header[0], overflow="fold"), *(Column(name, justify="right") for name in header[1:])
+    )
     for row in rows:
         table.add_row(*(Text(visible(cell)) for cell in row))
     rich.print(table)

@@ -16,8 +16,8 @@ def understood(vocabulary: Vocabulary, given: Mapping[str, Value]) -> tuple[Attr
     notes = []
     for name, value in given.items():
         check_attribute(vocabulary, name)
-        if name in vocabulary.numbers:
-            values[name] = _number(name, value)
+        if value is None or name in vocabulary.numbers:
+            values[name] = None if value is None else _number(name, value)
             continue
         values[name] = text = as_text(value)
         if text not in (known := vocabulary.categories[name]):

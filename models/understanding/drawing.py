@@ -15,7 +15,7 @@ from floorcast.models.understanding.routes import Move, Routes
 from floorcast.models.understanding.wording import duration, percent, visible
 
 LAYER, MARGIN = 54, 24
-BOX_HEIGHT, LABEL_WIDTH, LABEL_HEIGHT, ARROW = 38, 92, 18, 7
+BOX_HEIGHT, LABEL_WIDTH, LABEL_HEIGHT, ARROW = 38, 100, 18, 7
 LINE_LETTERS, LETTER = 22, 7.4
 
 

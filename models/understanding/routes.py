@@ -107,7 +107,7 @@ def key_routes(
         # Where no step is likely, a route can circle on long after it has ceased to matter.
         paths = [path for path in paths if path.probability >= FADED * paths[0].probability]
 
-    taken, routes = Counter(voters.taken), []
+    taken, routes = Counter(steps for steps in voters.taken if steps[-1] is None), []
     for path in paths:
         activities = [step for step in path.steps if step]
         routes.append(
@@ -154,7 +154,7 @@ def _grow(path: Path, voters: Voters, growth: Growth, at_depth: bool) -> Iterato
             return
         if step and at_depth:
             if not rank:
-                yield path._replace(branch=None)
+                yield path._replace(branch=None, probability=path.probability * (1 - chances[None]))
             continue
         after = weights * ballots[:, choice]
         yield Path(

@@ -1,6 +1,7 @@
 """The cases whose attributes vote on a route, and that lend their bookings to its steps."""
 
 from datetime import timedelta
+from math import asinh, inf
 from random import Random
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from floorcast.models.vocabulary import as_text
 from floorcast.models.waves import Indices
 
 NEGLIGIBLE = 0.01  # of the weight of the voter most likely to have come this way
+NEAREST = 0.2  # the share of rows that count as near a given number
 BLIND = "This model's preset reads no attributes, so they hardly change its routes."
 
 
@@ -55,16 +57,9 @@ class Voters:
         self.choices: list[str | None] = [*vocabulary.activities, None]
         self.notes = [BLIND] if given and not model.card.config.reads_attributes else []
 
-        # Given values are laid over the rows that share most of them, to keep the rows whole.
         rows = [case_attributes(model, trace) for trace in cases]
-        wanted = {(n, value) for n, value in given.items() if n in vocabulary.categories}
-        shared = [sum(as_text(row.get(n)) == value for n, value in wanted) for row in rows]
-        most = max(shared)
-        alike = [number for number, each in enumerate(shared) if each == most]
-        if wanted and most == len(wanted) and len(alike) < MIN_PEERS:
-            self.notes.append(f"Only {len(alike)} of the log's cases are like this.")
-        elif most < len(wanted):
-            self.notes.append("No case in the log is like this, so the nearest ones stand in.")
+        alike, notes = _most_alike(rows, given)
+        self.notes += notes
         drawn = Random(0).sample(alike, min(count, len(alike)))
         self.count = len(drawn)
         self._attributes = [rows[number] | given for number in drawn]
@@ -141,3 +136,25 @@ class Voters:
         features = featurizer.encode(featurizer.read(events), sizes, memories)
         contexts, states = advance(self._model, features, sizes, states)
         return guess(self._model, contexts), states
+
+
+def _most_alike(rows: list[Attributes], given: Attributes) -> tuple[list[int], list[str]]:
+    """The rows to lay the given values over, so that each stays as whole as it can."""
+    texts = {name: value for name, value in given.items() if isinstance(value, str)}
+    numbers = {name: value for name, value in given.items() if isinstance(value, float)}
+    shared = [sum(as_text(row.get(n)) == text for n, text in texts.items()) for row in rows]
+    most = max(shared)
+    alike = [number for number, each in enumerate(shared) if each == most]
+
+    def distance(number: int) -> float:
+        pairs = ((rows[number].get(name), value) for name, value in numbers.items())
+        return sum(
+            abs(asinh(a) - asinh(b)) if isinstance(a, int | float) else inf for a, b in pairs
+        )
+
+    if numbers:
+        alike = sorted(alike, key=distance)[: max(MIN_PEERS, round(NEAREST * len(alike)))]
+    if most < len(texts):
+        return alike, ["No case in the log is like this, so the nearest ones stand in."]
+    is_few = given and len(alike) < MIN_PEERS
+    return alike, [f"The log has few cases like this: {len(alike)}."] if is_few else []
