@@ -122,7 +122,7 @@ class Plant:
         asked = {TopicPartition(topic.topic, n): which for n in topic.partitions} if topic else {}
         level = IsolationLevel.READ_UNCOMMITTED
         found = asked and self.admin.list_offsets(asked, isolation_level=level, request_timeout=5)
-        return {place.partition: answer.result().offset for place, answer in found.items()}
+        return {place.partition: answer.result(10).offset for place, answer in found.items()}
 
     def _consumer(self, group):
         options = {"enable.auto.commit": False, "enable.partition.eof": True}
@@ -132,5 +132,5 @@ class Plant:
     def _ask(question, *arguments):
         try:
             return question(*arguments)
-        except KafkaException:
+        except (KafkaException, TimeoutError):
             return None

@@ -1,8 +1,11 @@
 """Each test stages one failure on a real broker. The last one mixes them."""
 
+import asyncio
 import signal
 
+import aiokafka
 import pytest
+from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from chaos.kafka_run import KafkaRun, freeze, join, kill, kill_broker, leave
 from chaos.server_process import until
 from confluent_kafka import Consumer, TopicPartition
@@ -20,6 +23,15 @@ def stored_lengths(plant):
 
 def wait_for_predictions(plant, count):
     until(lambda: sum(plant.ends("predictions").values()) >= count)
+
+
+async def delete_input(plant):
+    admin = AIOKafkaAdminClient(bootstrap_servers=plant.broker.address)
+    await admin.start()
+    for name in ("events", "by-case"):
+        place = aiokafka.TopicPartition(plant.topic(name), 0)
+        await admin.delete_records({place: RecordsToDelete(plant.ends(name)[0])})
+    await admin.close()
 
 
 def test_killed_between_output_and_checkpoint_repeats_the_same_ids(plant, step):
@@ -70,6 +82,8 @@ def test_a_frozen_worker_that_wakes_cannot_overwrite_its_successors_cases(plant,
     plant.settle()
     assert plant.stop_worker(successor) == 0
     assert stored_lengths(plant) == {"A": 3}
+    # With the input still there, the frozen worker could mend the case by reading on.
+    asyncio.run(delete_input(plant))
 
     frozen.send_signal(signal.SIGCONT)
     until(lambda: frozen.metric("floorcast_kafka_partitions_lost_total") >= 1)
