@@ -1,12 +1,13 @@
 """Suffixes under rules: similarity and compliance on drifts, and what rules cost the engine.
 
-python benchmarks/rules.py [shop] [helpdesk] [payments] [cost]
+python benchmarks/rules.py [shop] [crowd] [helpdesk] [payments] [cost]
 """
 
 import sys
 import time
 from collections import defaultdict
 from datetime import timedelta
+from itertools import permutations
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -18,7 +19,8 @@ from msgspec.structs import replace
 from floorcast.eventlog import LogFormat, read_log, simulate
 from floorcast.models import load_model, save_model
 from floorcast.models.decoding.settings import DecodingSettings
-from floorcast.models.rules import load_rules
+from floorcast.models.rules import Monitor, load_rules
+from floorcast.models.rules.declare import parse_declare
 from floorcast.stream import Engine, replay
 from floorcast.training import train
 from floorcast.training.suffix_measures import measure_suffixes
@@ -48,6 +50,10 @@ def kept(name, events):
 
 def helpdesk_model():
     return kept("helpdesk", lambda: read_log(DRIFT / "helpdesk_train.xes.gz"))
+
+
+def shop_model():
+    return kept("shop", lambda: simulate(cases=400, seed=1))
 
 
 def written(text):
@@ -87,10 +93,28 @@ def shop():
     traces = defaultdict(list)
     for event in simulate(cases=100, seed=2):
         traces[event.case_id].append(event)
-    weights = {f"beam 3, weight {w}": {"decoder": "beam", "rule_weight": w} for w in (0, 0.5, 0.9)}
-    model = kept("shop", lambda: simulate(cases=400, seed=1))
+    weights = {f"beam 3, weight {w}": {"decoder": "beam", "rule_weight": w} for w in (0, 0.8, 0.9)}
     later = list(map(drifted, traces.values()))
-    report("Shop, every prefix", model, later, written(SHOP_RULES), DECODERS | weights, None)
+    report("Shop, every prefix", shop_model(), later, written(SHOP_RULES), DECODERS | weights, None)
+
+
+def crowd():
+    """Many rules at once: every ordering that the shop's orders keep, and then the drift's."""
+    model, events = shop_model(), simulate(cases=300, seed=2)
+    traces = defaultdict(list)
+    for event in events:
+        traces[event.case_id].append(event)
+    pairs = permutations(model.card.vocabulary.activities, 2)
+    lines = [
+        f"{kind}[{a}, {b}]" for a, b in pairs for kind in ("Response", "Precedence", "Not Response")
+    ]
+    monitor = Monitor(parse_declare("\n".join(lines), str))
+    broken = {number for trace in traces.values() for number in monitor.run(trace).unmet}
+    held = "\n".join(line for number, line in enumerate(lines) if number not in broken)
+    later = list(map(drifted, traces.values()))
+    many, timed = written(held + SHOP_RULES), written("Response[Sawing, Packing] | | |0,5,d")
+    report(f"Shop, {len(many.rules)} rules", model, later, many, {"default": {}}, None)
+    report("Shop, a time condition", model, later, timed, {"default": {}}, None)
 
 
 def helpdesk():
@@ -148,6 +172,6 @@ def cost():
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    parts = {part.__name__: part for part in (shop, helpdesk, payments, cost)}
+    parts = {part.__name__: part for part in (shop, crowd, helpdesk, payments, cost)}
     for name in sys.argv[1:] or parts:
         parts[name]()

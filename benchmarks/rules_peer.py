@@ -29,7 +29,7 @@ if not list(folder.rglob("*.keras")):
     learn(log, **network, resource=True, output_folder=folder)
 
 started = []
-with patch.object(  # it calls this once its model is loaded, which is not to be timed
+with patch.object(  # it calls this before each prefix length
     inference_algorithm.tqdm,
     "pandas",
     lambda real=inference_algorithm.tqdm.pandas: (started.append(time.process_time()), real()),
@@ -45,10 +45,11 @@ with patch.object(  # it calls this once its model is loaded, which is not to be
         weight=0.9,
         resource=True,
     )
-seconds = time.process_time() - started[0]
+seconds = time.process_time() - started[1]  # the first suffix also warms TensorFlow up
 with next(folder.rglob("timed.csv")).open() as results:
     steps = [
         row["Predicted Acts"].count(">>") + 1 for row in csv.DictReader(results, quotechar="|")
     ]
+del steps[0]
 count = len(steps)
 print(json.dumps({"seconds": seconds / count, "suffixes": count, "steps": sum(steps) / count}))

@@ -6,6 +6,7 @@ import numpy as np
 
 from floorcast.models.features import Floats
 from floorcast.models.rules.lookahead import Joint, members, with_enablers
+from floorcast.models.rules.repair import dodges
 from floorcast.models.rules.rule import State
 from floorcast.models.rules.rulebook import Rulebook
 from floorcast.models.rules.solver import Solver
@@ -72,13 +73,23 @@ class Outlook:
 
     @cached_property
     def heirs(self) -> list[int]:
-        """For a choice that is ruled out, the same by another resource or a step to come first."""
+        """The choice that is likely to be taken in place of each, which mostly is itself.
+
+        It is the same activity by a resource that the rules ask for, or a step that has to come
+        first.
+        """
         alphabet, viable = self.solver.alphabet, self.solver.viable(self.aim)
-        heirs = list(range(len(self.chances)))
-        for choice in np.flatnonzero(self.chances[:-1] == 0).tolist():
-            variants = sum(1 << c for c in alphabet.variants[alphabet.choices[choice].activity])
-            ways = variants & viable or with_enablers(self.aim, variants) & viable
-            heirs[choice] = next(members(ways), choice)
+        heirs, credits = list(range(len(self.chances))), self.credits.tolist()
+        for variants in alphabet.variants.values():
+            best = max(variants, key=credits.__getitem__)
+            enablers = with_enablers(self.aim, sum(1 << choice for choice in variants)) & viable
+            for choice in variants:
+                if not credits[best]:
+                    heirs[choice] = next(members(enablers), choice)
+                elif credits[choice] < credits[best] and not (
+                    credits[choice] and dodges(self.aim, choice, best)
+                ):
+                    heirs[choice] = best
         if not self.chances[-1] and (witness := self.solver.witness(self.aim)):
             heirs[-1] = witness[0]
         return heirs

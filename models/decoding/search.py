@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from floorcast.models.model import Model
 
 UNHEARD_OF = 1e-4  # the probability of what training never saw
-INHERITED = 0.5  # of the probability of a step that is ruled out, by one that opens the way to it
+INHERITED = 0.9  # of a step's probability, by the one that the rules put in its place
 LAST_RESORT = 1e6  # off the score of a route that is filtered out or cut short
 MAX_CELLS = 2_000_000  # in one table of rows by choices
 
@@ -175,7 +175,7 @@ class Search:
             credit, heirs = (
                 torch.stack(part)[rows] for part in zip(*map(self._row, distinct), strict=True)
             )
-            chances = chances.scatter_add(1, heirs, INHERITED * chances * credit.isinf())
+            chances = ((1 - INHERITED) * chances).scatter_add(1, heirs, INHERITED * chances)
         # With resources, log p is the mean of the activity's and the resource's.
         return (1 - self._weight) / (1 + self._with_resources) * chances.clamp(
             1e-12, 1

@@ -13,7 +13,7 @@ class DecodingSettings(BaseModel):
     beam_size: int = Field(default=3, ge=1, le=64)
     rule_mode: RuleMode = "contextualised"
     """Whether rules steer a search, only sift its results, or are just watched (`neural`)."""
-    rule_weight: float = Field(default=0.8, ge=0, lt=1)
+    rule_weight: float = Field(default=0.5, ge=0, lt=1)
     """In a contextualised search, the rules' share of the score."""
     suffix_resources: bool = True
     """If false, a predicted step names a resource only where a rule asks for one."""

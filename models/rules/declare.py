@@ -38,7 +38,7 @@ _TEMPLATES = {_squeezed(template): template for template in SENTENCES}
 
 def parse_declare(text: str, rename: Callable[[str], str]) -> list[Rule]:
     """`rename` gives the name in a step of a field that a condition reads."""
-    declared = {name.strip() for name in re.findall(r"^\s*activity\s+(.+)", text, re.MULTILINE)}
+    declared = {name.strip() for name in re.findall(r"^activity[ \t](.+)", text, re.MULTILINE)}
     rules: dict[str, Rule] = {}
     for number, line in _constraint_lines(text):
         try:

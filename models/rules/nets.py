@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from floorcast.eventlog import FloorcastError
+from floorcast.eventlog.reading.values import tidy
 from floorcast.models.rules.conditions import ACTIVITY, Step
 from floorcast.models.rules.rule import Automaton, Rule, State, Time
 
@@ -141,7 +142,7 @@ def _reachable(net: Any, initial: Any, final: Any) -> tuple[Moves, int]:
             following = frozenset(pair for pair in left.items() if pair[1])
             if numbers.setdefault(following, len(markings)) == len(markings):
                 markings.append(following)
-            moves[-1].append(((transition.label or "").strip() or None, numbers[following]))
+            moves[-1].append((tidy(transition.label or "") or None, numbers[following]))
         if len(markings) > MAX_MARKINGS:
             raise FloorcastError(
                 f"the net has over {MAX_MARKINGS:,} markings, the limit; look for a loop that "

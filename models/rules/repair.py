@@ -127,7 +127,7 @@ class Repair:
             yield _Option(DELETE, left(None), None, True)
             for rank, variant in enumerate(self._alphabet.variants[activity]):
                 if variant != planned and allowed >> variant & 1:
-                    change = DODGE if _dodges(joint, planned, variant) else REASSIGN
+                    change = DODGE if dodges(joint, planned, variant) else REASSIGN
                     yield _Option(cost + change + NUDGE * rank, left(variant), variant, True)
 
     def _insertions(self, path: _Path, failing: dict[Node, int], allowed: int) -> Iterator[_Option]:
@@ -166,7 +166,7 @@ class Repair:
         return total
 
 
-def _dodges(joint: Joint, planned: int, variant: int) -> bool:
+def dodges(joint: Joint, planned: int, variant: int) -> bool:
     """Whether the variant fails a condition that the planned step meets."""
     for node in joint:
         roles, letters = node.table.automaton.roles, node.table.letters

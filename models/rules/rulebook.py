@@ -9,6 +9,7 @@ from pathlib import Path
 from rapidfuzz import fuzz, process, utils
 
 from floorcast.eventlog import FloorcastError, LogFormat
+from floorcast.eventlog.reading.values import tidy
 from floorcast.models.rules.alphabet import Alphabet
 from floorcast.models.rules.conditions import ACTIVITY, OTHER, RESOURCE
 from floorcast.models.rules.declare import parse_declare
@@ -76,7 +77,7 @@ def load_rules(path: str | Path, log_format: LogFormat | None = None) -> Ruleboo
         if path.suffix.lower() in (".pnml", ".bpmn"):
             rules = [read_net(path)]
         else:
-            text = content.decode("utf-8-sig")
+            text = "\n".join(map(tidy, content.decode("utf-8-sig").splitlines()))  # as events are
             rules = parse_declare(text, lambda name: aliases.get(name, name.removeprefix("case:")))
         if not rules:
             raise FloorcastError("the file holds no rule; one reads: Response[Weld, Inspect] | | |")

@@ -106,7 +106,7 @@ def test_probabilities_that_no_cases_can_have_are_refused():
 def test_a_file_as_an_editor_saves_it(tmp_path):
     path = tmp_path / "rules.txt"
     path.write_bytes(
-        "\ufeffactivity Saw, coarse\r\n  response[Saw, coarse,Prüfen [A]]\r\n".encode()
+        "\ufeffactivity Saw, coarse\r\n  response[Saw, coarse,Pru\u0308fen\xa0[A]]\r\n".encode()
     )
     [rule] = load_rules(path).rules
     assert rule.activities == ("Saw, coarse", "Prüfen [A]")
