@@ -1,7 +1,6 @@
 """`floorcast explain`."""
 
 import sys
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from floorcast.models.understanding.outcome import Outcome
 
 POINTS = "points\nof risk"
+PLANNED = "This is the forecast before the order's planned route has adjusted it."
 FACTORS_SHOWN = 12
 MOMENT = "%a %d %b %Y %H:%M"
 
@@ -64,7 +64,9 @@ def explain(
     history = read_log(log, settings, trained.log_format)
     for note in history.notes:
         print(note, file=sys.stderr)
-    events, due, steps, all_steps = models.case_moment(trained, history, case, after)
+    events, due, steps, all_steps, is_planned = models.case_moment(trained, history, case, after)
+    if is_planned:
+        print(PLANNED, file=sys.stderr)
     answer: Explanation | Comparison
     if changes:
         answer = models.what_if(trained, events, changes, due)
@@ -147,20 +149,21 @@ def _show_scenarios(comparison: "Comparison", zone: "ZoneInfo") -> None:
 
 
 def _points(points: float | None) -> str:
-    return "-" if points is None else f"{points:+z.0f}"
+    return "" if points is None else f"{round(points):+}" if round(points) else "0"
 
 
-def _table(header: list[str], rows: Iterable[list[str]]) -> None:
+def _table(header: list[str], rows: list[list[str]]) -> None:
+    """Without the columns that are empty."""
     import rich
     from rich.table import Column, Table
     from rich.text import Text
 
     from floorcast.models.understanding.wording import visible
 
-    table = Table(
-        Column(header[0], overflow="fold"), *(Column(name, justify="right") for name in header[1:])
-    )
-    for row in rows:
+    columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+    (first, *others), *body = zip(*columns, strict=True)
+    table = Table(Column(first, overflow="fold"), *(Column(n, justify="right") for n in others))
+    for row in body:
         table.add_row(*(Text(visible(cell)) for cell in row))
     rich.print(table)
 

@@ -57,7 +57,7 @@ def what_if(
     notes += _beyond_the_log(model, values)
     if NEXT_RESOURCE in changes:
         values[NEXT_RESOURCE] = machine = str(changes[NEXT_RESOURCE])
-        activity = _next_activity(model, guesses.chances[1], machine)
+        activity = _next_activity(trial, guesses.chances[1], machine)
         delays = _delays(trial, variants[1], guesses.next_seconds[1, MEDIAN], activity)
         guesses = _delayed(guesses, [0, delays.get(machine, 0)])
         notes.append(f"Supposing that {activity} comes next.")
@@ -82,12 +82,12 @@ def sweep(model: Model, events: Trace, attribute: str, due: datetime | None = No
 
 def _sweep_machines(trial: Trial) -> Comparison:
     guesses, variants = _with_attributes(trial, [])
-    activity = _next_activity(trial.model, guesses.chances[0], None)
+    activity = _next_activity(trial, guesses.chances[0], None)
     delays = _delays(trial, variants[0], guesses.next_seconds[0, MEDIAN], activity)
-    repeated = guesses._make(part.repeat(1 + len(delays), axis=0) for part in guesses)
+    repeated = guesses.take([0] * (1 + len(delays)))
     notes = [f"Supposing that {activity} comes next."]
-    if not delays:
-        notes.append("The log names no machine often enough for that step.")
+    if len(delays) < 2:
+        notes.append("The log shows no choice of machines for that step.")
     changes: list[Attributes] = [{NEXT_RESOURCE: machine} for machine in delays]
     return _compared(trial, changes, _delayed(repeated, [0, *delays.values()]), notes)
 
@@ -100,12 +100,13 @@ def _with_attributes(trial: Trial, changes: Sequence[Attributes]) -> tuple[Guess
     return trial.run(variants), variants
 
 
-def _next_activity(model: Model, chances: Floats, machine: str | None) -> str:
-    """The likeliest, of those that the machine has done."""
-    vocabulary, doers = model.card.vocabulary, model.card.habits.resources
-    for number in (-chances).argsort().tolist():
-        if machine is None or machine in doers.get(vocabulary.activities[number], ()):
-            return str(vocabulary.activities[number])
+def _next_activity(trial: Trial, chances: Floats, machine: str | None) -> str:
+    """The likeliest of those that the machine has done. More of the present one comes last."""
+    vocabulary, doers = trial.model.card.vocabulary, trial.model.card.habits.resources
+    likeliest = [vocabulary.activities[number] for number in (-chances).argsort()]
+    for activity in sorted(likeliest, key=lambda name: name == trial.last.activity):
+        if machine is None or machine in doers.get(activity, ()):
+            return str(activity)
     raise FloorcastError(
         f"the model knows no resource {machine!r}; it knows {choices(vocabulary.resources)}"
     )
@@ -129,7 +130,7 @@ def _delays(trial: Trial, case: Floats, wait: float, activity: str) -> dict[str,
     numbers = [known.resources.index(m) + 1 if m in known.resources else 0 for m in machines]
     variants = np.tile(case, (len(machines), 1, 1))
     steps = model.featurizer.imagine(
-        variants[:, -1], np.array(known.activities.index(activity)), np.array(numbers), wait
+        variants[:, -1], *map(np.array, (known.activities.index(activity), numbers, wait))
     )
     if trial.last.activity == START:  # a first step takes the place of the start
         steps, variants = np.where(np.isnan(steps), variants[:, 0], steps), variants[:, :0]

@@ -69,7 +69,7 @@ def explain(model: Model, events: Trace, due: datetime | None = None) -> Explana
         case_id=trial.last.case_id,
         timestamp=trial.last.timestamp,
         due=trial.due,
-        forecast=outcomes(trial, guesses._make(part[:1] for part in guesses))[0],
+        forecast=outcomes(trial, guesses.take([0]))[0],
         usual_days=round(usual_days, 4),
         usual_late_probability=round(usual_points / 100, 4) if trial.due else None,
         factors=sorted(factors, key=lambda factor: -abs(factor.days)),
@@ -100,8 +100,8 @@ def _step_factors(trial: Trial, swaps: Swaps, targets: Floats) -> list[Factor]:
     factors, effects = [], surrogate.step_effects(swaps.swapped, targets)
     for step, usual, effect in zip(swaps.steps, swaps.usual_seconds, effects, strict=True):
         name, position = step.last.activity, step.first_index + step.bookings
-        usually = "skipped" if usual is None else duration(usual)
-        label = f"step {position}: {name} took {duration(step.seconds)} (usually {usually})"
+        others = "most skip it" if usual is None else f"others: {duration(usual)}"
+        label = f"step {position}: {name} took {duration(step.seconds)} ({others})"
         units = _in_units(trial, effect)
         factors.append(Factor("step", name, step.last.resource, label, *units, position))
     return factors

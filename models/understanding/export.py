@@ -38,7 +38,8 @@ def _diagram(routes: Routes) -> Any:
 
     nodes = [BPMN.Task(name=visible(name)) for name in names]
     nodes += [BPMN.StartEvent(name="Start", isInterrupting=True), BPMN.EndEvent(name="End")]
-    splits, joins = {}, {}
+    splits: dict[int, int] = {}
+    joins: dict[int, int] = {}
     directions = BPMN.Gateway.Direction
     for side, gates, direction in (
         (0, splits, directions.DIVERGING),

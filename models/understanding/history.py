@@ -15,6 +15,7 @@ from floorcast.models.understanding.trial import case_attributes
 from floorcast.models.vocabulary import Trace
 
 MIN_PEERS = 30
+ROWS_A_CASE = 4  # so that a few long cases do not speak for all
 
 
 class Visit(NamedTuple):
@@ -60,17 +61,15 @@ def by_activity(stays: Iterable[list[Visit]]) -> dict[str, list[Visit]]:
 
 
 def peers(model: Model, last: Event, count: int) -> list[Peer]:
-    """Cases of the log as they were when they stood where this one stands.
+    """Other cases of the log as they were when they stood where this one stands.
 
     At a rare step other cases make up the number, lending only what describes a case.
     """
-    cases, draw, found = known_cases(model), Random(0).sample, []
-    places = [
-        (trace, index)
-        for trace in cases
-        for index, event in enumerate(trace)
-        if event.activity == last.activity
-    ]
+    cases = [trace for trace in known_cases(model) if trace[0].case_id != last.case_id]
+    draw, places, found = Random(0).sample, [], []
+    for trace in cases:
+        there = [(trace, n) for n, event in enumerate(trace) if event.activity == last.activity]
+        places += there if len(there) <= ROWS_A_CASE else draw(there, ROWS_A_CASE)
     for trace, index in draw(places, min(count, len(places))):
         row, events = trace[index], trace[: index + 1]
         attributes = row.attributes | case_attributes(model, events)

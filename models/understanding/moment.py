@@ -19,6 +19,7 @@ class Moment(NamedTuple):
     steps: int
     """How many of the case's steps had been taken; with none, `events` holds its start."""
     all_steps: int
+    is_planned: bool
 
 
 def case_moment(model: Model, log: Log, case_id: str, after: int | None = None) -> Moment:
@@ -45,11 +46,14 @@ def case_moment(model: Model, log: Log, case_id: str, after: int | None = None) 
     known.sort(key=attrgetter("timestamp"))
     due = next((message.due for message in reversed(known) if message.due), None)
     ordered = {n: v for m in known if isinstance(m, Order) for n, v in m.attributes.items()}
+    is_planned = any(isinstance(message, Order) and message.route for message in known)
     if events:
         events[0] = replace(events[0], attributes=ordered | events[0].attributes)
     if after:
-        return Moment(events[:after], due, after, count)
+        return Moment(events[:after], due, after, count, is_planned)
     since, told = (
         (began(events), events[0].attributes) if events else (known[-1].timestamp, ordered)
     )
-    return Moment([model.card.vocabulary.start_event(case_id, since, told)], due, 0, count)
+    return Moment(
+        [model.card.vocabulary.start_event(case_id, since, told)], due, 0, count, is_planned
+    )

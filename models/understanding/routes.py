@@ -22,10 +22,7 @@ from floorcast.models.understanding.voters import Branch, Voters
 
 MAX_DEPTH = 60
 VARIED = 0.2  # the share of cases on key routes
-VARIED_NOTE = (
-    "Few orders take the very same route here, so the graph says more than the list. "
-    "The routes of a single part or family may be clearer."
-)
+VARIED_NOTE = "Few orders take the very same route here, so the graph says more than the list."
 FADED = 0.001  # of the likeliest route's probability
 
 Votes = dict[str | None, float]

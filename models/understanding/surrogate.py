@@ -68,7 +68,7 @@ def row_effects(terms: Sequence[Term], targets: Floats) -> Floats:
 
 def step_effects(swapped: NDArray[np.bool_], targets: Floats) -> Floats:
     """[steps, targets]: each step as it went, against how it went for others."""
-    return -_lasso(1.0 * swapped, targets, _kernel(swapped.mean(1)))
+    return -_lasso(swapped.astype(float), targets, _kernel(swapped.mean(1)))
 
 
 def _kernel(squared_distances: Floats) -> Floats:

@@ -6,7 +6,7 @@ had no such step. Leaving out any step at all would ask the model about cases th
 
 from collections import Counter
 from collections.abc import Sequence
-from statistics import median
+from statistics import fmean
 
 import numpy as np
 
@@ -27,7 +27,10 @@ class Swaps:
         own = {
             (name, trial.last.attributes.get(name)) for name in trial.model.card.vocabulary.steady
         }
-        nearest = sorted(peers, key=lambda peer: len(own - peer.row.attributes.items()))[:LENDERS]
+        distinct = {peer.events[0].case_id: peer for peer in peers}.values()
+        nearest = sorted(distinct, key=lambda peer: len(own - peer.row.attributes.items()))[
+            :LENDERS
+        ]
         lenders = [by_activity([visits(peer.events)]) for peer in nearest]
 
         self.steps: list[Visit] = []
@@ -55,9 +58,9 @@ class Swaps:
         """[samples, steps]"""
         self.variants = np.tile(trial.readings, (len(self.swapped), 1, 1))
         self.kept = np.ones(self.variants.shape[:2], dtype=bool)
-        for step, theirs, swapped in zip(self.steps, lent, self.swapped.T, strict=True):
+        for step, offered, swapped in zip(self.steps, lent, self.swapped.T, strict=True):
             samples = np.flatnonzero(swapped)
-            self._swap(trial, step, samples, [theirs[n % len(theirs)] for n in samples])
+            self._swap(trial, step, samples, [offered[n % len(offered)] for n in samples])
 
     def _swap(
         self, trial: Trial, step: Visit, samples: Indices, lent: Sequence[Visit | None]
@@ -82,4 +85,4 @@ class Swaps:
 
 def _usual_seconds(lent: Sequence[Visit | None]) -> float | None:
     took = [visit.seconds for visit in lent if visit]
-    return median(took) if 2 * len(took) >= len(lent) else None
+    return fmean(took) if 2 * len(took) >= len(lent) else None

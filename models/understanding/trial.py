@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 from math import nan
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -35,6 +35,9 @@ class Guesses(NamedTuple):
     @property
     def days(self) -> Floats:
         return self.remaining_seconds[:, MEDIAN] / DAY
+
+    def take(self, rows: list[int]) -> Self:
+        return type(self)(*(part[rows] for part in self))
 
     def risk(self, slack: float) -> Floats:
         """Of being late with `slack` seconds to go; NaN if that is."""
@@ -104,9 +107,10 @@ class Trial:
         self._memory, self._state = featurizer.no_memory[None].copy(), None
         if cut:
             ones = np.ones(cut, np.int64)
-            features = featurizer.encode(readings[:cut], ones, self._memory)
-            earlier = Features(*(part[-EARLIER_EVENTS:] for part in features))
-            _, self._state = advance(model, earlier, ones[-EARLIER_EVENTS:], None)
+            codes, numbers, missing = featurizer.encode(readings[:cut], ones, self._memory)
+            read = slice(-EARLIER_EVENTS, None)
+            earlier = Features(codes[read], numbers[read], missing[read])
+            _, self._state = advance(model, earlier, ones[read], None)
             self._memory[:, ATTRIBUTES + steady] = nan
 
     def with_rows(self, rows: Sequence[Event]) -> Floats:

@@ -53,14 +53,16 @@ def test_orders_and_voids_count(explain, case, tmp_path):
         Order("waiting", first.timestamp, due, attributes={"material": "Steel"}),
         *bare,
         Void(first.case_id, later, case[2].event_id),
-        Order(first.case_id, later, due, attributes={"material": "Titanium"}),
+        Order(first.case_id, later, due, route=["Packing"], attributes={"material": "Titanium"}),
     ]
     log = written(tmp_path / "log.jsonl", messages)
     for case_id, material in ((first.case_id, "Titanium"), ("waiting", "Steel")):
         answer = json.loads(explain("--json", log=log, case_id=case_id).stdout)
         assert answer["due"] == msgspec.to_builtins(due)
         assert f"material = {material}" in [factor["label"] for factor in answer["factors"]]
-    assert "after step 2 of 2" in explain(log=log).stdout
+    shown = explain(log=log)
+    assert "after step 2 of 2" in shown.stdout
+    assert "planned route" in shown.stderr
     assert json.loads(explain("--json", "--after", 1, log=log).stdout)["due"] is None
 
 

@@ -13,7 +13,7 @@ def test_a_page_and_both_exports_need_no_other_program(model_store, tmp_path, mo
     flags = ["--out", page, "--bpmn", bpmn, "--pnml", pnml, "--given", "family=Gear"]
     run = routes("--model", model_store, *flags, "--max-routes", 2)
     assert "Key routes: 2," in run.stdout
-    assert "Key routes for family Gear" in page.read_text("utf-8")
+    assert "Key routes for family = Gear" in page.read_text("utf-8")
     assert all("Gear Cutting" in path.read_text("utf-8") for path in (page, bpmn, pnml))
 
 

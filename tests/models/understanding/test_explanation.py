@@ -12,6 +12,7 @@ from floorcast.eventlog import FloorcastError, simulate
 from floorcast.eventlog.reading.traces import settled_traces
 from floorcast.models import ModelConfig, explain
 from floorcast.models.understanding import surrogate, trial
+from floorcast.models.understanding.history import peers
 from floorcast.stream import Engine, replay
 from floorcast.training import train
 
@@ -69,7 +70,7 @@ def test_aluminium_saves_time_and_steel_costs_a_shaft_its_heat_treatment(taught,
 def test_a_step_that_foretells_delay_is_found_and_its_neighbour_is_not(shop_events):
     """Orders that waited long for material wait as long again before packing."""
     events = []
-    for trace in settled_traces(shop_events):
+    for trace in settled_traces(shop_events)[:200]:
         held = timedelta(days=7 * (Random(trace[0].case_id).random() < 0.3))
         for number, event in enumerate(trace):
             time = event.timestamp + held * ((number >= 1) + event.final)
@@ -106,7 +107,7 @@ def test_one_batch_holds_every_sample_and_only_rows_of_the_log(model, case, monk
     def rows(readings):
         return {tuple(row) for row in np.nan_to_num(readings[:, 3:], nan=-1)}
 
-    real = model.featurizer.read([event for trace in model.cases() for event in trace])
+    real = model.featurizer.read([*case, *(event for trace in model.cases() for event in trace)])
     assert len(rows(variants[:, -1])) > 30
     assert rows(variants[:, -1]) <= rows(real)
 
@@ -145,6 +146,11 @@ def test_the_network_reads_no_more_of_a_longer_case(model, case, monkeypatch):
         explain(model, events)
         totals.append(sum(read))
     assert totals[0] == totals[1] < 12_000
+
+
+def test_a_case_is_not_compared_with_itself(model, case):
+    ids = {peer.events[0].case_id for peer in peers(model, case[1], 1000)}
+    assert ids == {trace[0].case_id for trace in model.cases()} - {case[0].case_id}
 
 
 def test_the_same_question_gets_the_same_answer(model, case):
