@@ -92,7 +92,7 @@ def judge(name, model, past, later):
     }
     for label, worth in rivals.items():
         print(
-            f"  {label:20}caught {worth.caught:4}, {worth.warning / DAY:5.2f} days ahead on average;"
+            f"  {label:20}caught {worth.caught:4}, {worth.warning / DAY:5.2f} days ahead (mean);"
             f" false alarms {worth.false_alarms:4}"
         )
 

@@ -17,7 +17,7 @@ CASES, LEARNED = 2000, 1400
 
 
 def figures(model, traces, routes):
-    """Mean suffix similarity and mean error of the remaining hours, after every step but the last."""
+    """Mean suffix similarity, mean error of the remaining hours, and off_plan alerts."""
     messages = [event for trace in traces for event in trace[:-1]]
     for first, *_ in traces if routes else ():
         released = first.timestamp - timedelta(seconds=1)
@@ -28,8 +28,8 @@ def figures(model, traces, routes):
         strays += sum(alert.kind == "off_plan" for alert in step.alerts)
         for prediction in (each for each in step.predictions if each.position):
             rest = by_id[prediction.case_id][prediction.position :]
-            routes = ([each.activity for each in steps] for steps in (rest, prediction.suffix))
-            similarities.append(DamerauLevenshtein.normalized_similarity(*routes))
+            both = ([each.activity for each in steps] for steps in (rest, prediction.suffix))
+            similarities.append(DamerauLevenshtein.normalized_similarity(*both))
             remaining = (rest[-1].timestamp - prediction.timestamp).total_seconds()
             errors.append(abs(remaining - prediction.remaining_seconds.p50) / 3600)
     return fmean(similarities), fmean(errors), strays

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from floorcast.models.features import DAY, Floats
+from floorcast.models.features import Floats
 from floorcast.models.rhythm import HOUR, HOURS, WEEK, Rhythm
 
 
@@ -16,12 +16,12 @@ class Week:
         self._busy = np.append(0, pace.cumsum() / pace.sum() * WEEK)
         # Summer time is ignored: an hour's shift hardly changes a count of days.
         offset = ZoneInfo(timezone).utcoffset(datetime(2025, 1, 1))
-        self._monday = -3 * DAY - (offset.total_seconds() if offset else 0)
+        self._origin = -offset.total_seconds() if offset else 0
 
     def busy(self, moments: Floats) -> Floats:
-        weeks, within = np.divmod(moments - self._monday, WEEK)
+        weeks, within = np.divmod(moments - self._origin, WEEK)
         return np.asarray(weeks * WEEK + np.interp(within, self._hours, self._busy))
 
     def moment(self, busy: Floats) -> Floats:
         weeks, within = np.divmod(busy, WEEK)
-        return np.asarray(self._monday + weeks * WEEK + np.interp(within, self._busy, self._hours))
+        return np.asarray(self._origin + weeks * WEEK + np.interp(within, self._busy, self._hours))

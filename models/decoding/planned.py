@@ -12,6 +12,8 @@ from floorcast.models.decoding.habits import END, Habits
 from floorcast.models.features import Floats
 
 STRAYING = 0.05  # what is left of the chance of a step that would leave the plan
+# A step that the model's route lacks had up to even odds, so its times hold about a quarter of it.
+UNEXPECTED = 0.75
 
 
 class Progress(NamedTuple):
@@ -30,7 +32,8 @@ class Planner:
     ) -> None:
         self._drafter, self._activities = drafter, activities
         self._usual_next = {
-            a: max(then, key=then.__getitem__) for a, then in habits.follows.items()
+            activity: max(sorted(then.keys() - {activity}), key=then.__getitem__, default=activity)
+            for activity, then in habits.follows.items()
         }
         self._doers = {a: names[0] for a, names in habits.resources.items() if with_resources}
         self.follow = lru_cache(CACHED)(self._follow)
@@ -64,7 +67,7 @@ class Planner:
         if not draft.activities:  # the plan is done, and says nothing of a case that goes on
             draft = proposed
         else:
-            effects[DELAY] = draft.seconds - proposed.seconds
+            effects[DELAY] = UNEXPECTED * (draft.seconds - proposed.seconds)
             # A planned step that the floor has never booked does not keep a case from ending.
             owed = self._usual_next.keys() & progress.route[progress.done :]
             effects[MAY_END] = STRAYING if owed else 1
