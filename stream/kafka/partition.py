@@ -8,6 +8,7 @@ from aiokafka import ConsumerRecord
 from msgspec import json, msgpack
 
 from floorcast.eventlog import FloorcastError
+from floorcast.stream.alerts.webhook import Notify, tell_nobody
 from floorcast.stream.engine import Engine, Step
 from floorcast.stream.kafka.dead_letters import put_dead_letter
 from floorcast.stream.kafka.outbox import Outbox, Record
@@ -29,6 +30,7 @@ class CasePartition:
         outbox: Outbox,
         topics: Topics,
         metrics: Metrics,
+        notify: Notify = tell_nobody,
     ) -> None:
         """`stored` is the partition's changelog, the latest record for each key."""
         self.engine = engine
@@ -36,6 +38,7 @@ class CasePartition:
         self._outbox = outbox
         self._topics = topics
         self._metrics = metrics
+        self._notify = notify
         self._watermark = Watermark(self.progress.sources)
         self._unsaved: dict[str, None] = {}
         self._saved_position = self.progress.position
@@ -89,6 +92,7 @@ class CasePartition:
         topics, put = self._topics, self._outbox.put_by_case
         put(topics.predictions, [(each.case_id, _encode(each)) for each in step.predictions])
         put(topics.alerts, [(each.case_id, _encode(each)) for each in step.alerts])
+        self._notify(step.alerts)
         self._unsaved.update(dict.fromkeys([case.id for case in step.changed] + step.dropped))
         return step
 

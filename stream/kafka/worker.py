@@ -13,6 +13,7 @@ from aiokafka import ConsumerRecord
 from faust.types import TP
 from prometheus_client import CollectorRegistry
 
+from floorcast.stream.alerts.webhook import Notify, tell_nobody
 from floorcast.stream.engine import Engine, Step
 from floorcast.stream.kafka.chunks import Chunk, chunked_topic, stretches
 from floorcast.stream.kafka.connection import ClientOptions
@@ -48,6 +49,7 @@ class Worker:
         )
         self.applied: dict[int, int] = {}
         """For each by-case partition, the offset before which a checkpoint holds everything."""
+        self.notify: Notify = tell_nobody
         self._new_engine = new_engine
         self._outbox = outbox
         self._watchdog = watchdog
@@ -189,5 +191,10 @@ class Worker:
     def _open_partition(self, stored: dict[bytes, bytes]) -> CasePartition:
         self._watchdog.feed()
         return CasePartition(
-            self._new_engine(), stored, self._outbox, self._topics, self._engine_metrics
+            self._new_engine(),
+            stored,
+            self._outbox,
+            self._topics,
+            self._engine_metrics,
+            self.notify,
         )

@@ -7,6 +7,7 @@ from pydantic import (
     BaseModel,
     Field,
     FilePath,
+    HttpUrl,
     PositiveInt,
     SecretStr,
     UrlConstraints,
@@ -23,6 +24,16 @@ class WebSettings(BaseModel):
     """Unset, the runner's own default. 0 takes a free port."""
     token: SecretStr | None = None
     """Asked for by everything but health and metrics. Any host but loopback needs one."""
+    webhook_url: SecretStr | None = None
+    """Where each alert is posted. Such a URL often holds a key, so it is never shown."""
+
+    @field_validator("webhook_url")
+    @classmethod
+    def _is_http(cls, url: SecretStr | None) -> SecretStr | None:
+        try:
+            return url and SecretStr(str(HttpUrl(url.get_secret_value())))
+        except ValueError:
+            raise ValueError("must be like https://HOST/PATH") from None
 
 
 class ServerSettings(WebSettings):
