@@ -67,7 +67,7 @@ class Alphabet:
         fields = {field for rule in rules for field in rule.fields}
         places = resources[:1]
         if RESOURCE in fields:
-            named = [v for c in comparisons if c.left.name == RESOURCE for v in c.constants]
+            named = _named_resources(rules)
             held = [value for value in self._remembered if isinstance(value, str)]
             spare = [name for name in self._everyone if name not in named][:2]
             shared = self._shared if any(map(_compares_resources, rules)) else []
@@ -88,7 +88,13 @@ class Alphabet:
 def shared_resources(rules: Sequence[Rule], repertoire: Repertoire) -> list[str | None]:
     """Those that any step may take, if a rule compares its resource with another step's."""
     activities = (name for rule in filter(_compares_resources, rules) for name in rule.activities)
-    return list(dict.fromkeys(resource for name in activities for resource in repertoire[name]))
+    usual = [resource for name in activities for resource in repertoire[name]]
+    return list(dict.fromkeys([*usual, *_named_resources(rules)])) if usual else []
+
+
+def _named_resources(rules: Sequence[Rule]) -> list[str]:
+    comparisons = (c for rule in rules for c in rule.comparisons if c.left.name == RESOURCE)
+    return [name for comparison in comparisons for name in comparison.constants]
 
 
 def _compares_resources(rule: Rule) -> bool:

@@ -8,7 +8,7 @@ from floorcast.models.rules.lookahead import Joint, advance, members
 from floorcast.models.rules.rule import SECOND, Rule, State
 from floorcast.models.rules.solver import Solver
 
-BUDGET = 3000  # steps tried, for one route or one search
+BUDGET = 10_000  # steps tried, for one route or one search
 
 States = tuple[State, ...]
 
@@ -64,7 +64,9 @@ class Timing:
             if route and not self._owed(joint, states):
                 return route, times
             instants = sorted(set(self._instants(states, now)))
-            for choice in members(self._solver.viable(joint)):
+            choices = self._solver.alphabet.choices
+            viable = reversed(list(members(self._solver.viable(joint))))
+            for choice in sorted({choices[c].letters: c for c in viable}.values()):  # one of a kind
                 following = advance(joint, choice) or ()
                 for time in instants:
                     tried += 1

@@ -83,6 +83,11 @@ def test_the_suffix_complies_whenever_any_can_and_says_so_truly(model, trials, s
     assert 0.1 < sum(verdicts) / len(verdicts) < 0.9
 
 
+@pytest.mark.parametrize("seed", [134, 253, 587])
+def test_a_resource_that_one_rule_names_can_be_the_same_in_another(model, seed):
+    assert any(trial(model, seed))
+
+
 def test_every_next_activity_leaves_a_way_to_comply(model):
     narrowed = 0
     for seed in range(60):
