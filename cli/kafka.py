@@ -30,17 +30,19 @@ def worker(
     import logging
 
     from floorcast.cli.settings import load_settings
-    from floorcast.models import load_model
     from floorcast.stream.kafka.running import run_worker
+    from floorcast.stream.model_watch import following
     from floorcast.stream.rule_file import watching
 
     flags = {"rules": rules, "host": host, "port": port, "timezone": timezone, "device": device}
     settings = load_settings(config, broker=broker, topic_prefix=topic_prefix, **flags)
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("floorcast").setLevel(logging.INFO)
-    trained = load_model(model, settings.device)
-    with watching(settings.rules, trained, settings) as in_force:
-        asyncio.run(run_worker(trained, settings, settings, settings, in_force))
+    with (
+        following(model, settings.device) as served,
+        watching(settings.rules, served(), settings) as in_force,
+    ):
+        asyncio.run(run_worker(served, settings, settings, settings, in_force))
 
 
 @reads_log

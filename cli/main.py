@@ -4,17 +4,20 @@ import sys
 
 import typer
 
+from floorcast.cli.board import board
 from floorcast.cli.demo import demo
 from floorcast.cli.evaluate import evaluate
 from floorcast.cli.explain import explain
 from floorcast.cli.kafka import publish, worker
 from floorcast.cli.logs import convert, inspect
+from floorcast.cli.models import models
 from floorcast.cli.replay import replay
 from floorcast.cli.routes import routes
 from floorcast.cli.rules import rules
 from floorcast.cli.serve import serve
 from floorcast.cli.simulate import simulate
 from floorcast.cli.train import train
+from floorcast.cli.trainer import trainer
 from floorcast.eventlog.errors import FloorcastError
 
 app = typer.Typer(
@@ -35,9 +38,12 @@ for command in (
     routes,
     serve,
     worker,
+    trainer,
+    board,
     publish,
 ):
     app.command()(command)
+app.add_typer(models, name="models")
 app.add_typer(rules, name="rules")
 
 

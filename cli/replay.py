@@ -2,6 +2,8 @@
 
 import os
 import sys
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -23,6 +25,9 @@ def replay(
     decoder: Annotated[
         Literal["shortlist", "greedy", "beam"] | None, Option(help="How suffixes are chosen.")
     ] = None,
+    retrain: Annotated[
+        bool, Option("--retrain", help="Also run the trainer, on a copy of the model store.")
+    ] = False,
     device: Device = None,
     config: Config = None,
     *,
@@ -36,6 +41,7 @@ def replay(
     from floorcast.eventlog import FloorcastError, read_log
     from floorcast.models import load_model
     from floorcast.models.rules import load_rules
+    from floorcast.stream.alerts.worth import Hindsight
 
     settings = load_settings(config, rules=rules, decoder=decoder, device=device, **reading)
     paths = [path.resolve() for path in (log, settings.rules, output, alerts) if path]
@@ -44,18 +50,30 @@ def replay(
     trained = load_model(model, settings.device)
     history = read_log(log, settings, trained.log_format)
     rulebook = load_rules(settings.rules, history.format) if settings.rules else None
-    engine = stream.Engine(trained, settings, settings, rulebook)
     for note in rulebook.strangers(trained.card.vocabulary) if rulebook else ():
         print(f"{settings.rules}: {note}", file=sys.stderr)
     for note in history.notes:
         print(note, file=sys.stderr)
 
-    lines = Encoder().encode_lines
+    lines, hindsight = Encoder().encode_lines, Hindsight()
     taken = predicted = alerted = rejected = repeated = 0
-    with output.open("wb") as predictions, Path(alerts or os.devnull).open("wb") as alert_file:
-        for step in stream.replay(engine, history.messages()):
+    with ExitStack() as stack:
+        if retrain:
+            from floorcast.stream.trainer.rehearsal import rehearsing, replay_retraining
+
+            trainer = stack.enter_context(rehearsing(model, settings, settings.device))
+            engine = stream.Engine(lambda: trainer.champion, settings, settings, rulebook)
+            report = partial(print, file=sys.stderr)
+            steps = replay_retraining(engine, history.messages(), trainer, report)
+        else:
+            engine = stream.Engine(trained, settings, settings, rulebook)
+            steps = stream.replay(engine, history.messages())
+        predictions = stack.enter_context(output.open("wb"))
+        alert_file = stack.enter_context(Path(alerts or os.devnull).open("wb"))
+        for step in steps:
             predictions.write(lines(step.predictions))
             alert_file.write(lines(step.alerts))
+            hindsight.add(step.alerts, step.changed)
             for rejection in step.rejections[: max(0, MAX_REJECTIONS_SHOWN - rejected)]:
                 fault = ": ".join(filter(None, [rejection.field, rejection.reason]))
                 print(f"rejected event {taken + rejection.index + 1}: {fault}", file=sys.stderr)
@@ -71,3 +89,4 @@ def replay(
             print(f"{count:,} events had a rare or new {field}", file=sys.stderr)
     for name in engine.never_sent():
         print(f"The model leans on {name}, which no event had", file=sys.stderr)
+    print(hindsight.worth(engine.clock), file=sys.stderr)

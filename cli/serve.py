@@ -26,8 +26,9 @@ def serve(
 ) -> None:
     """Monitor live events on this machine, with no broker: HTTP on port 8000, and MQTT."""
     from floorcast.cli.settings import load_settings
-    from floorcast.models import load_model
     from floorcast.stream import Engine
+    from floorcast.stream.board.settings import BoardSettings
+    from floorcast.stream.model_watch import following
     from floorcast.stream.rule_file import watching
     from floorcast.stream.server.runner import run_server
 
@@ -41,6 +42,9 @@ def serve(
         timezone=timezone,
         device=device,
     )
-    model = load_model(model_store, settings.device)
-    with watching(settings.rules, model, settings) as in_force:
-        run_server(lambda: Engine(model, settings, settings, in_force), state, settings)
+    with (
+        following(model_store, settings.device) as model,
+        watching(settings.rules, model(), settings) as in_force,
+    ):
+        board = BoardSettings.of(model(), settings, settings)
+        run_server(lambda: Engine(model, settings, settings, in_force), state, settings, board)

@@ -11,9 +11,12 @@ from floorcast.eventlog import FloorcastError, LogFormat
 from floorcast.stream.kafka.settings import KafkaSettings
 from floorcast.stream.server.settings import ServerSettings
 from floorcast.stream.settings import EngineSettings
+from floorcast.training.retraining.settings import TrainerSettings
 
 
-class Settings(BaseSettings, LogFormat, EngineSettings, KafkaSettings, ServerSettings):
+class Settings(
+    BaseSettings, LogFormat, EngineSettings, KafkaSettings, ServerSettings, TrainerSettings
+):
     model_config = SettingsConfigDict(env_prefix="FLOORCAST_", env_nested_delimiter="__")
 
     device: Literal["auto", "cpu", "cuda"] = "auto"

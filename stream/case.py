@@ -13,7 +13,7 @@ from msgspec import Struct, field, msgpack
 
 from floorcast.eventlog import Event, FloorcastError, MessageError, Order, Void
 from floorcast.eventlog.messages import Attributes, Status
-from floorcast.stream.outputs import OpenAlert, Prediction
+from floorcast.stream.outputs import OpenAlert, Prediction, Promise
 from floorcast.stream.watch import TRAIL_ENTRY, TRAIL_LENGTH, Watch
 
 FORMAT = b"\x01"
@@ -48,6 +48,7 @@ class Case(Struct, omit_defaults=True, gc=False):
     orders: tuple[Order, ...] = ()
     voided: tuple[Event, ...] = ()
     prediction: Prediction | None = None
+    promise: Promise | None = None
     watch: Watch | None = None
     """None once the case has ended."""
     trail: bytes = b""

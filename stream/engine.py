@@ -19,6 +19,7 @@ from floorcast.stream.clerk import Clerk
 from floorcast.stream.floor import Floor
 from floorcast.stream.forecaster import Forecaster
 from floorcast.stream.outputs import Alert, Prediction, Rejection
+from floorcast.stream.scorecard import Scorecard
 from floorcast.stream.settings import EngineSettings
 
 EARLIEST = datetime(1901, 1, 1, tzinfo=UTC)  # databases write "no date" as 0001, 1899 or 1900
@@ -41,14 +42,16 @@ class Step:
 class Engine:
     def __init__(
         self,
-        model: Model,
+        model: Model | Callable[[], Model],
         settings: EngineSettings | None = None,
         log_format: LogFormat | None = None,
         rules: Rulebook | Callable[[], Rulebook] | None = None,
     ) -> None:
-        """If `rules` is a function, each step asks it for the rules that are in force."""
+        """If `model` or `rules` is a function, each step asks it for what is in force."""
+        self._model_in_force = (lambda: self.model) if isinstance(model, Model) else model
+        model = model if isinstance(model, Model) else model()
         log_format = (log_format or LogFormat()).over(model.log_format)
-        self.model = model
+        self.model, self._log_format = model, log_format
         self.decoder = Decoder(log_format)
         self.floor = Floor()
         self.clock = -inf
@@ -57,6 +60,7 @@ class Engine:
         self._clerk = Clerk(self._settings, log_format, self.floor)
         self._forecaster = Forecaster(model, self._settings, log_format)
         self.desk = Desk(model, self._settings, self.floor, log_format.timezone)
+        self.scorecard = Scorecard(model, self.floor, self.desk.ledger)
         self._previous_now: datetime | None = None
         self.tally = self._forecaster.predictor.tally
         self._rules_in_force: Callable[[], Rulebook | None]
@@ -68,6 +72,7 @@ class Engine:
     ) -> Step:
         """`now` is the wall clock. Event time stays at or before `watermark`."""
         step = Step()
+        self._take_up_model()
         self._take_up_rules()
         horizon = now + timedelta(days=1)
         limit = watermark.timestamp() if watermark else inf
@@ -110,6 +115,7 @@ class Engine:
                 neighbours.recall(case.events())
             self.floor.put(case, resting=rest == case.heard or rest < self.clock)
         self.desk.restore(cases)
+        self.scorecard.restore(cases, self.clock)
         self._review(cases)
 
     def forget(self, case_ids: Iterable[str]) -> None:
@@ -133,6 +139,18 @@ class Engine:
     def _review(self, cases: list[Case]) -> None:
         digest = (self.rules or NO_RULES).digest
         self._unreviewed += [case.id for case in cases if case.rulebook != digest]
+
+    def _take_up_model(self) -> None:
+        """No case is touched: each gets its state from the new model when it next needs it."""
+        if (model := self._model_in_force()) is not self.model:
+            neighbours = self._forecaster.predictor.neighbours
+            self.model = model
+            self._forecaster = Forecaster(model, self._settings, self._log_format)
+            self._forecaster.use(self.rules)
+            self._forecaster.predictor.neighbours = neighbours
+            self.tally = self._forecaster.predictor.tally
+            self.desk.use(model, self.rules)
+            self.scorecard.use(model)
 
     def _take_up_rules(self) -> None:
         """Cases that were judged by other rules get these rules' alerts and deadlines."""
@@ -161,7 +179,9 @@ class Engine:
         for answer in self._forecaster.answer():
             case = self.floor.get(answer.prediction.case_id)
             assert case is not None  # cases leave only after the last answer of a step
+            before = case.prediction
             self.desk.take(case, answer, limit)
+            self.scorecard.take(case, before, answer)
             step.predictions.append(answer.prediction)
 
     def _acknowledge(self, message: Acknowledge, step: Step, limit: float) -> None:
@@ -175,6 +195,7 @@ class Engine:
         if is_idle:
             self.clock = max(self.clock, min(self.clock + seconds, limit))
         self.desk.finish_step(seconds, limit)
+        self.scorecard.pass_time(self.clock)
 
     def _retire(self, step: Step) -> None:
         for case_id in self.floor.turn_dormant(self.clock - self._settings.dormant_days * DAY):

@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from floorcast.stream.accuracy_metrics import accuracy_metrics
 from floorcast.stream.engine import Engine, Step
 
 logger = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ class Metrics(Collector):
         cases.add_metric(["open"], sum(len(engine.floor.open) for engine in engines))
         cases.add_metric(["resting"], sum(len(engine.floor.resting) for engine in engines))
         yield cases
+        yield from accuracy_metrics([engine.scorecard for engine in engines])
         yield _flags(
             "floorcast_model_info",
             "The model version in use.",

@@ -62,6 +62,20 @@ class OpenAlert(Struct, omit_defaults=True, gc=False):
     snoozed_until: datetime | None = None
 
 
+class Promise(Struct, array_like=True, gc=False):
+    """A case's first forecast of its finish, and how its forecasts have fared. Epoch seconds."""
+
+    model: str
+    p10: float
+    p50: float
+    p90: float
+    naive: float
+    steps: int = 0
+    """Those that came after a forecast."""
+    steps_right: int = 0
+    finished: float | None = None
+
+
 class Rejection(Struct, gc=False):
     index: int
     """The message's place in its batch."""

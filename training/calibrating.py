@@ -7,7 +7,7 @@ from floorcast.models.features import Floats
 from floorcast.training.scoring import Guesses, Outcomes
 
 TAIL = 0.1
-FACTORS = np.geomspace(1 / 2, 4, 43)
+FACTORS = np.geomspace(1 / 2, 2, 29)  # the middle one is 1
 PRIOR_CASES = 15  # as if so many more had borne the network out
 
 
@@ -41,12 +41,13 @@ def _stretch(quantiles: Floats, truth: Floats, outcomes: Outcomes) -> Stretch:
     """
     lows, _, highs = np.stack([Stretch(factor, factor)(quantiles) for factor in FACTORS]).T
 
-    def least_factor(bounds: Floats, sign: int) -> float:  # bounds: [rows, factors]
-        judged = bounds < outcomes.watched_seconds[:, None]
-        missed = judged & (sign * (truth[:, None] - bounds) > 0)
-        enough = missed.sum(0) <= TAIL * judged.sum(0)
+    def least_factor(bounds: Floats, is_upper: bool) -> float:  # bounds: [rows, factors]
+        judged = bounds[:, len(FACTORS) // 2] < outcomes.watched_seconds
+        seen = np.minimum(truth, outcomes.watched_seconds)[judged, None]
+        misses = seen > bounds[judged] if is_upper else truth[judged, None] < bounds[judged]
+        enough = misses.sum(0) <= TAIL * judged.sum()
         best = enough.argmax() if enough.any() else -1
-        cases = len(np.unique(outcomes.trace[judged[:, best]]))
+        cases = len(np.unique(outcomes.trace[judged]))
         return float(FACTORS[best] ** (cases / (cases + PRIOR_CASES)))
 
-    return Stretch(least_factor(lows, -1), least_factor(highs, 1))
+    return Stretch(least_factor(lows, False), least_factor(highs, True))

@@ -15,6 +15,7 @@ from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from floorcast.eventlog import FloorcastError, LogFormat
 from floorcast.models import Model
 from floorcast.models.rules import Rulebook
+from floorcast.stream.alerts.webhook import webhook
 from floorcast.stream.engine import Engine
 from floorcast.stream.kafka.connection import connect, explaining_errors
 from floorcast.stream.kafka.outbox import Outbox, new_producer
@@ -34,7 +35,7 @@ _ANY_FREE_PORT = 0
 
 
 async def run_worker(
-    model: Model,
+    model: Callable[[], Model],
     settings: KafkaSettings,
     engine_settings: EngineSettings,
     log_format: LogFormat,
@@ -44,7 +45,7 @@ async def run_worker(
     # Faust logs a crash with its traceback. Here it is raised, and may be the user's to mend.
     for name in ("faust", "mode"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    _check_partitions(model, settings.partitions)  # Before any topic is made with too many.
+    _check_partitions(model(), settings.partitions)  # Before any topic is made with too many.
     watchdog = Watchdog(settings.stall_seconds)
     with explaining_errors(settings), watchdog.watching(settings.broker):
         async with AsyncExitStack() as stack:
@@ -53,12 +54,14 @@ async def run_worker(
             await stack.enter_async_context(closing_briefly(admin.close, producer.stop))
             await asyncio.gather(admin.start(), producer.start())
             topics = await prepare_topics(admin, settings)
-            _check_partitions(model, topics.cases.partitions)
+            _check_partitions(model(), topics.cases.partitions)
 
             share = _share_of_limits(engine_settings, topics.cases.partitions)
             outbox = Outbox(producer)
             new_engine = partial(Engine, model, share, log_format, rules)
             worker = Worker(new_engine, outbox, topics, options, settings, watchdog)
+            notifying = webhook(settings.webhook_url, worker.registry)
+            worker.notify = await stack.enter_async_context(notifying)
             await stack.enter_async_context(
                 closing_briefly(worker.app.stop, worker.table.release_all)
             )

@@ -1,0 +1,55 @@
+"""`floorcast models`."""
+
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from floorcast.cli.options import ModelStore
+
+models = Typer(help="See a model's versions, and choose the one to serve.", no_args_is_help=True)
+
+
+@models.command("list")
+def list_versions(
+    model: ModelStore,
+    decisions: Annotated[int, Option(min=0, help="How many of the trainer's to show.")] = 10,
+) -> None:
+    """Show the versions, and what the trainer has decided."""
+    from floorcast import models
+    from floorcast.eventlog import FloorcastError
+    from floorcast.training.retraining.verdict import decisions_in
+
+    store = models.ModelStore(model)
+    served = store.current()
+    for version in store.versions():
+        try:
+            about = store.describe(version)
+            story = f"{about.saved:%Y-%m-%d %H:%M} UTC  {about.origin}"
+        except FloorcastError:
+            story = "cannot be read"
+        print(f"{'*' if version == served else ' '} {version:>4}  {story}")
+    if store.pinned():
+        print(f"Rolled back to {served}. The trainer rests until: floorcast models promote VERSION")
+    for decision in decisions_in(store)[-decisions:] if decisions else ():
+        print(decision)
+
+
+@models.command()
+def promote(version: str, model: ModelStore) -> None:
+    """Serve this version. It ends a rollback, so the trainer goes on from here."""
+    from floorcast import models
+
+    models.ModelStore(model).promote(version)
+    print(f"Version {version} is served")
+
+
+@models.command()
+def rollback(
+    model: ModelStore,
+    version: Annotated[str | None, Argument(help="The one before, unless given.")] = None,
+) -> None:
+    """Serve an earlier version until the next `promote` or `train`, whatever the trainer finds."""
+    from floorcast import models
+
+    version = models.ModelStore(model).roll_back(version)
+    print(f"Version {version} is served until: floorcast models promote VERSION")

@@ -1,0 +1,83 @@
+"""Where a live trainer reads case records. It only reads, so killing it harms nothing."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+
+from floorcast.stream.kafka.connection import (
+    ClientOptions,
+    connect,
+    explaining_errors,
+    through_outage,
+)
+from floorcast.stream.kafka.partition import PROGRESS_KEY
+from floorcast.stream.kafka.settings import KafkaSettings
+from floorcast.stream.kafka.tasks import closing_briefly
+from floorcast.stream.server.store import DATABASE, StateReader
+
+BATCH = 2000
+WAIT_SECONDS = 1
+
+Source = AsyncGenerator[list[bytes] | None, None]
+"""Yields case records, and None each time it has caught up."""
+
+logger = logging.getLogger(__name__)
+
+
+async def from_state(folder: Path) -> Source:
+    if not (folder / DATABASE).exists():
+        logger.info("Waiting for a server to keep its state in %s", folder)
+        while not (folder / DATABASE).exists():
+            await asyncio.sleep(WAIT_SECONDS)
+        await asyncio.sleep(WAIT_SECONDS)  # for it to make its tables
+    revision = 0
+    with closing(StateReader(folder)) as reader:
+        while True:
+            # A query a batch: one left open would keep the server from trimming its journal.
+            rows = list(islice(reader.records(revision), BATCH))
+            if rows:
+                revision = rows[-1][0]
+                yield [record for _, record in rows]
+            if len(rows) < BATCH:
+                yield None
+
+
+async def from_kafka(settings: KafkaSettings) -> Source:
+    """Reads the whole changelog, in no consumer group, so the workers never notice it."""
+    with explaining_errors(settings):
+        options, topic = await connect(settings), f"{settings.topic_prefix}.cases"
+        partitions = await through_outage(lambda: _partitions(topic, options))
+        consumer = AIOKafkaConsumer(
+            isolation_level="read_committed", auto_offset_reset="earliest", **options
+        )
+        async with closing_briefly(consumer.stop):
+            await consumer.start()
+            consumer.assign(partitions)
+            while True:
+                ends = await through_outage(lambda: consumer.end_offsets(partitions))
+                while any([await consumer.position(each) < end for each, end in ends.items()]):
+                    found = await consumer.getmany(timeout_ms=200, max_records=BATCH)
+                    records = (record for records in found.values() for record in records)
+                    yield [r.value for r in records if r.value and r.key != PROGRESS_KEY]
+                yield None
+
+
+async def _partitions(topic: str, options: ClientOptions) -> list[TopicPartition]:
+    admin = AIOKafkaAdminClient(**options)
+    async with closing_briefly(admin.close):
+        await admin.start()
+        # Describing a missing topic would have the broker create it, with the wrong settings.
+        if topic not in await admin.list_topics():
+            logger.info("Waiting for a worker to create %s", topic)
+        while True:
+            if topic in await admin.list_topics():
+                (found,) = await admin.describe_topics([topic])
+                if found["partitions"]:
+                    return [TopicPartition(topic, p["partition"]) for p in found["partitions"]]
+            await asyncio.sleep(WAIT_SECONDS)

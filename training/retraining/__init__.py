@@ -1,0 +1,1 @@
+"""Keeping a model right: gathering cases, a challenger, and the verdict on it."""

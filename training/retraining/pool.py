@@ -1,0 +1,109 @@
+"""The cases that the trainer knows: those it has gathered, and those that the champion keeps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from floorcast.eventlog import Event
+from floorcast.eventlog.silence import open_probabilities
+from floorcast.models import Model
+from floorcast.models.experience import mark, marks_of
+from floorcast.models.vocabulary import Trace
+from floorcast.training.examples import History
+
+MAX_EVENTS = 60_000
+RECENT_CASES = 150
+
+Flags = NDArray[np.bool_]
+
+
+class Gathered(NamedTuple):
+    mark: int
+    size: int
+    read: Callable[[], list[Event]]
+    """Its events. The last is `final` if the case has ended."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Each array has an entry for each case of the history."""
+
+    history: History
+    marks: NDArray[np.uint64]
+    is_gathered: Flags
+    is_recent: Flags
+    recent_seconds: float
+    """Long enough for many cases to start, and for slow ones to finish."""
+
+
+class Pool:
+    def __init__(self) -> None:
+        self._cases: dict[tuple[str, int], Gathered] = {}
+        self._events = 0
+
+    def put(self, key: tuple[str, int], size: int, read: Callable[[], list[Event]]) -> int | None:
+        """Takes a case, by id and start, as it now stands. Returns its mark if it is new here."""
+        known = self._cases.get(key)
+        name = known.mark if known else mark(read())
+        self._cases[key] = Gathered(name, size, read)
+        self._events += size - (known.size if known else 0)
+        if self._events > MAX_EVENTS * 1.25:
+            self._trim()
+        return None if known else name
+
+    def remove(self, key: tuple[str, int]) -> None:
+        if known := self._cases.pop(key, None):
+            self._events -= known.size
+
+    def _trim(self) -> None:
+        """A case stays with a chance of one over its age, whatever has become of it.
+
+        So however busy the plant, the pool holds both its newest cases and some that have ended.
+        """
+        newest = max(start for _, start in self._cases)
+
+        def priority(key: tuple[str, int]) -> float:
+            return (newest - key[1] + 1) * (self._cases[key].mark / 2**64)
+
+        keys = sorted(self._cases, key=priority)
+        while self._events > MAX_EVENTS and len(keys) > 1:
+            self.remove(keys.pop())
+
+    def snapshot(self, champion: Model, now: float) -> Snapshot:
+        """What is known at `now`, in epoch seconds. At least one case has been gathered."""
+        gathered = [case.read() for case in self._cases.values()]
+        traces = [*gathered, *_not_gathered(champion, gathered, now)]
+        is_gathered = np.arange(len(traces)) < len(gathered)
+        unfinished = is_gathered & np.array([not trace[-1].final for trace in traces])
+        if unfinished[is_gathered].all():  # this stream may never say that a case has ended
+            card = champion.card
+            clock = card.calendar.clock(card.log_format.timezone) if card.calendar else None
+            unfinished &= open_probabilities(traces, clock) > 0.5
+
+        first, last = np.array([[t[i].timestamp.timestamp() for t in traces] for i in (0, -1)])
+        long_case = np.quantile((last - first)[~unfinished], 0.8) if not unfinished.all() else 0
+        many_started = np.sort(first[is_gathered])[-RECENT_CASES:][0]
+        recent_seconds = float(max(now - many_started, 2 * long_case, 1))
+        order = first.argsort(kind="stable")
+        history = History(traces, unfinished.tolist(), now).only(order)
+        is_recent = is_gathered & (first >= now - recent_seconds)
+        marks = marks_of(history.traces)
+        return Snapshot(history, marks, is_gathered[order], is_recent[order], recent_seconds)
+
+
+def _not_gathered(champion: Model, gathered: list[list[Event]], now: float) -> list[Trace]:
+    """The champion's finished cases. An unfinished one gives its start to the rest of it."""
+    experience = champion.experience()
+    by_id, known = {trace[0].case_id: trace for trace in gathered}, set(map(mark, gathered))
+    traces: list[Trace] = []
+    for trace, unfinished in zip(experience.traces, experience.unfinished, strict=True):
+        if mark(trace) in known or trace[-1].timestamp.timestamp() > now:
+            continue
+        if not unfinished:
+            traces.append(trace)
+        elif (rest := by_id.get(trace[0].case_id)) and rest[0].timestamp >= trace[-1].timestamp:
+            rest[:0] = trace
+    return traces
