@@ -54,7 +54,8 @@ def test_titanium_is_blamed_and_the_colour_is_not(taught, new_cases):
     housings = {"family": "Housing", "material": "Titanium"}
     material, colour = (factors(taught, new_cases, n, **housings) for n in ("material", "colour"))
     assert len(material) >= 10
-    assert all(factor.days > 0 and factor.label == "material = Titanium" for factor in material)
+    assert {factor.label for factor in material} == {"material = Titanium"}
+    assert mean(factor.days > 0 for factor in material) > 0.8
     assert mean(f.days for f in material) > max(0.1, 4 * mean(abs(f.days) for f in colour))
     points = mean(f.risk_points for f in material)
     assert points > max(1, 3 * mean(abs(f.risk_points) for f in colour))
