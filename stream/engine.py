@@ -56,6 +56,7 @@ class Engine:
         self.floor = Floor()
         self.clock = -inf
         """Event time, in epoch seconds."""
+        self._held_back = -inf  # the newest time that a watermark kept the clock from reaching
         self._settings = settings or EngineSettings()
         self._clerk = Clerk(self._settings, log_format, self.floor)
         self._forecaster = Forecaster(model, self._settings, log_format)
@@ -168,8 +169,10 @@ class Engine:
             return False
         case, question = booked
         if question.asked > self.clock:
+            if question.asked > limit:
+                self._held_back = max(self._held_back, question.asked)
             self.clock = max(self.clock, min(question.asked, limit))
-        case.heard = self.clock
+        case.heard = max(self.clock, question.asked)
         self.floor.put(case, resting=question.ended)
         self._forecaster.ask(case, question)
         return True
@@ -192,8 +195,8 @@ class Engine:
     def _pass_time(self, now: datetime, limit: float, is_idle: bool) -> None:
         seconds = max(0, (now - (self._previous_now or now)).total_seconds())
         self._previous_now = now
-        if is_idle:
-            self.clock = max(self.clock, min(self.clock + seconds, limit))
+        reached = max(self.clock + (seconds if is_idle else 0), self._held_back)
+        self.clock = max(self.clock, min(reached, limit))
         self.desk.finish_step(seconds, limit)
         self.scorecard.pass_time(self.clock)
 

@@ -166,6 +166,15 @@ def test_the_watermark_holds_the_clock_back(model, trace):
     assert trace[0].case_id in engine.floor.open
 
 
+def test_a_case_ahead_of_the_watermark_is_not_silent_and_the_clock_catches_up(model):
+    engine = engine_with(model, dormant_days=5)
+    engine.step([Event("ahead", "Sawing", NOW)], NOW, watermark=NOW - 90 * DAY)
+    engine.step([Event("behind", "Sawing", NOW - 30 * DAY)], NOW, watermark=NOW - 30 * DAY)
+    assert set(engine.floor.open) == {"ahead", "behind"}
+    engine.step([], NOW)
+    assert engine.clock == NOW.timestamp()
+
+
 def test_only_resting_cases_are_dropped_and_the_oldest_first(model):
     engine = engine_with(model, retained_cases=2)
     events = [Event(name, "Sawing", NOW, final=name != "open") for name in ["open", *"abcd"]]
