@@ -14,6 +14,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from floorcast.models.rules.rule import Verdict
 from floorcast.stream import Case, Engine, Step
+from floorcast.stream.alerts.webhook import Notify, tell_nobody
 from floorcast.stream.metrics import Metrics
 from floorcast.stream.outputs import Rejection
 from floorcast.stream.server.replies import DeadLetter, Feed, Receipt
@@ -52,7 +53,9 @@ class Intake:
         reader: StateReader,
         settings: ServerSettings,
         registry: CollectorRegistry,
+        notify: Notify = tell_nobody,
     ) -> None:
+        self._notify = notify
         self._new_engine, self._writer, self._reader = new_engine, writer, reader
         self._publishing = bool(settings.mqtt_url and settings.mqtt_publish)
         self._retained = dict.fromkeys(FEEDS, settings.retained_outputs)
@@ -70,6 +73,11 @@ class Intake:
         self._failed_writes = Counter(
             "floorcast_failed_writes", "Batches that the disk refused.", registry=registry
         )
+
+    @property
+    def engine(self) -> Engine | None:
+        """None while its cases are being read."""
+        return self._engine
 
     def healthy(self) -> bool:
         return self._engine is None or time.monotonic() - self._progress_at < STALL_SECONDS
@@ -168,6 +176,7 @@ class Intake:
             raise EngineFault("the server failed on these messages; its log says why") from error
         for step, seconds in steps:
             self._metrics.record(step, seconds)
+            self._notify(step.alerts)
         return [
             Rejection(number * STEP_MESSAGES + r.index, r.field, r.reason)
             for number, (step, _) in enumerate(steps)

@@ -10,11 +10,15 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
 
 from floorcast.stream import Engine
+from floorcast.stream.alerts.webhook import webhook
+from floorcast.stream.board.api import board_on
+from floorcast.stream.board.settings import DEFAULTS, BoardSettings
 from floorcast.stream.server.api import case_routes
 from floorcast.stream.server.feeds import Feeds
 from floorcast.stream.server.intake import Intake
 from floorcast.stream.server.mqtt import Publisher, Subscriber
 from floorcast.stream.server.openapi import Schemas
+from floorcast.stream.server.records import StoredCases
 from floorcast.stream.server.settings import ServerSettings
 from floorcast.stream.server.store import StateReader, StateWriter
 from floorcast.stream.web import probe_app, serving
@@ -25,25 +29,35 @@ PUBLISH_DRAIN_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
-def run_server(new_engine: Callable[[], Engine], folder: Path, settings: ServerSettings) -> None:
+def run_server(
+    new_engine: Callable[[], Engine], folder: Path, settings: ServerSettings, board: BoardSettings
+) -> None:
     """Serves until SIGTERM or Ctrl+C."""
 
     async def main() -> None:
-        stop = asyncio.Event()
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: stop.is_set() or loop.call_soon_threadsafe(stop.set))
-        async with running_server(new_engine, folder, settings) as url:
-            log.info("listening on %s; the API is described at %s/docs", url, url)
+        stop = stop_on_signal()
+        async with running_server(new_engine, folder, settings, board) as url:
+            log.info("listening on %s with the board; the API is described at %s/docs", url, url)
             await stop.wait()
             log.info("stopping")
 
     asyncio.run(main())
 
 
+def stop_on_signal() -> asyncio.Event:
+    """Set by SIGTERM or Ctrl+C."""
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.is_set() or loop.call_soon_threadsafe(stop.set))
+    return stop
+
+
 @asynccontextmanager
 async def running_server(
-    new_engine: Callable[[], Engine], folder: Path, settings: ServerSettings
+    new_engine: Callable[[], Engine],
+    folder: Path,
+    settings: ServerSettings,
+    board: BoardSettings = DEFAULTS,
 ) -> AsyncIterator[str]:
     """Yields the server's URL. Leaving stops the input, then the output, then the store."""
     try:
@@ -51,7 +65,8 @@ async def running_server(
             async with asyncio.TaskGroup() as tasks, AsyncExitStack() as parts:
                 registry, stopping = CollectorRegistry(), asyncio.Event()
                 ProcessCollector(registry=registry)
-                intake = Intake(new_engine, writer, reader, settings, registry)
+                notify = await parts.enter_async_context(webhook(settings.webhook_url, registry))
+                intake = Intake(new_engine, writer, reader, settings, registry, notify)
                 tasks.create_task(intake.run())
                 parts.callback(intake.close)
                 readiness = [intake.ready]
@@ -63,6 +78,7 @@ async def running_server(
                 schemas, feeds = Schemas(), Feeds(intake, reader, stopping)
                 app.include_router(case_routes(intake, reader, schemas))
                 app.include_router(feeds.routes(schemas))
+                parts.enter_context(board_on(app, schemas, StoredCases(intake, reader), board))
                 schemas.add_docs(app)
                 _gauge(registry, "followers", "Open event streams.", lambda: feeds.followers)
                 url = await parts.enter_async_context(serving(app, settings, DEFAULT_PORT))

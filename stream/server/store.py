@@ -48,6 +48,21 @@ class StateReader:
         query = "SELECT revision, record FROM cases WHERE revision > ? ORDER BY revision"
         return self._db.execute(query, [after])
 
+    def changes(self, after: int, size: int) -> Iterator[list[tuple[int, bytes]]]:
+        """The same in pages, with no read left open between them. It ends under any load."""
+        query = "SELECT revision, record FROM cases WHERE revision > ? ORDER BY revision LIMIT ?"
+        for _ in range(0, self._db.execute("SELECT count(*) FROM cases").fetchone()[0], size):
+            if not (page := self._db.execute(query, [after, size]).fetchall()):
+                return
+            yield page
+            after = page[-1][0]
+
+    def ids(self, size: int) -> Iterator[list[str]]:
+        query, after = "SELECT id FROM cases WHERE id > ? ORDER BY id LIMIT ?", ""
+        while page := [case_id for (case_id,) in self._db.execute(query, [after, size])]:
+            yield page
+            after = page[-1]
+
     def newest(self, feed: Feed) -> int:
         return self._db.execute(f'SELECT max(cursor) FROM "{feed}"').fetchone()[0] or 0
 

@@ -1,13 +1,7 @@
-import asyncio
-import threading
-from concurrent.futures import Future
-from contextlib import contextmanager
-
 import pytest
-from chaos.server_process import PATIENCE_SECONDS, http_client, is_ready, until
+from chaos.server_thread import server_thread
 
 from floorcast.stream import Engine, EngineSettings
-from floorcast.stream.server.runner import running_server
 from floorcast.stream.server.settings import ServerSettings
 
 
@@ -15,32 +9,13 @@ from floorcast.stream.server.settings import ServerSettings
 def serve(model, tmp_path):
     """`with serve(**settings) as http` runs the whole server in a thread, on the test's state."""
 
-    @contextmanager
     def serving(engine=Engine, wait=True, **settings):
-        started, stop, ended = Future(), threading.Event(), Future()
-
-        async def main():
-            try:
-                async with running_server(
-                    lambda: engine(model, EngineSettings(**settings)),
-                    tmp_path / "state",
-                    ServerSettings(port=0, **settings),
-                ) as url:
-                    started.set_result(url)
-                    await asyncio.to_thread(stop.wait)
-                ended.set_result(None)
-            except Exception as error:
-                stop.set()
-                (ended if started.done() else started).set_exception(error)
-
-        threading.Thread(target=asyncio.run, args=[main()], daemon=True).start()
-        with http_client(started.result(PATIENCE_SECONDS)) as http:
-            try:
-                until(lambda: not wait or ended.done() or is_ready(http))
-                yield http
-            finally:
-                stop.set()
-                ended.result(PATIENCE_SECONDS)
+        return server_thread(
+            lambda: engine(model, EngineSettings(**settings)),
+            tmp_path / "state",
+            ServerSettings(port=0, **settings),
+            wait=wait,
+        )
 
     return serving
 

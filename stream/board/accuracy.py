@@ -1,0 +1,101 @@
+"""How right the forecasts have been lately, judged from case records alone.
+
+Quick orders finish first, so a look at finished ones would flatter the model. Orders are chosen
+by what was known beforehand, and one that is still open counts against it.
+"""
+
+import polars as pl
+from msgspec import Struct
+
+from floorcast.models.features import DAY
+from floorcast.stream.board.ranking import Ranking
+
+ORDERS_JUDGED = 200
+MIN_ORDERS = 20
+
+
+class Dates(Struct):
+    """The first forecast of the latest orders whose range has passed."""
+
+    orders: int
+    early: int
+    within: int
+    late: int
+    median_error_days: float
+    naive_median_error_days: float
+    """Of the usual remaining time after the same activity."""
+    median_lead_days: float
+    steps: int
+    steps_right: int
+
+
+class Warnings(Struct):
+    """The latest orders whose due date has passed. A warning is a forecast before that date."""
+
+    orders: int
+    late: int
+    warned: int
+    late_and_warned: int
+    median_notice_days: float | None
+
+
+class Accuracy(Struct):
+    """A part is null until there are enough orders to judge."""
+
+    dates: Dates | None
+    warnings: Warnings | None
+    drift: str | None
+    """The open drift alert's message."""
+    min_orders: int = MIN_ORDERS
+
+
+def accuracy(ranking: Ranking) -> Accuracy:
+    is_done = pl.col("state").is_in(["ended", "probably done"])
+    # The model may have been trained on a backfilled order.
+    orders = ranking.orders.filter(~pl.col("cancelled"), ~pl.col("backfilled")).with_columns(
+        end=pl.when(is_done).then("booked").otherwise(ranking.clock)
+    )
+    dated = _latest(orders, "promised_p90", ranking.clock)
+    due = _latest(orders.filter(pl.col("due") > pl.col("began")), "due", ranking.clock)
+    return Accuracy(
+        _dates(dated) if len(dated) >= MIN_ORDERS else None,
+        _warnings(due) if len(due) >= MIN_ORDERS else None,
+        ranking.orders.select(pl.col("drift").max()).item(),
+    )
+
+
+def _latest(orders: pl.DataFrame, time: str, clock: float) -> pl.DataFrame:
+    return orders.filter(pl.col(time) < clock).top_k(ORDERS_JUDGED, by=[time, "case_id"])
+
+
+def _dates(orders: pl.DataFrame) -> Dates:
+    end = pl.col("end")
+    figures = orders.select(
+        orders=pl.len(),
+        early=(end < pl.col("promised_p10")).sum(),
+        within=end.is_between("promised_p10", "promised_p90").sum(),
+        late=(end > pl.col("promised_p90")).sum(),
+        median_error_days=_median_days((end - pl.col("promised_p50")).abs()),
+        naive_median_error_days=_median_days((end - pl.col("naive")).abs()),
+        median_lead_days=_median_days(end - pl.col("began")),
+        steps=pl.col("steps").sum().cast(pl.Int64),
+        steps_right=pl.col("steps_right").sum().cast(pl.Int64),
+    )
+    return Dates(**figures.row(0, named=True))
+
+
+def _warnings(orders: pl.DataFrame) -> Warnings:
+    late, notice = pl.col("end") > pl.col("due"), pl.col("due") - pl.col("warned")
+    warned = (notice > 0).fill_null(False)
+    figures = orders.select(
+        orders=pl.len(),
+        late=late.sum(),
+        warned=warned.sum(),
+        late_and_warned=(late & warned).sum(),
+        median_notice_days=_median_days(notice.filter(late & warned)),
+    )
+    return Warnings(**figures.row(0, named=True))
+
+
+def _median_days(seconds: pl.Expr) -> pl.Expr:
+    return (seconds.median() / DAY).round(3)

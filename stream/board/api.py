@@ -1,0 +1,144 @@
+"""The board's page, and the routes that it reads."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
+from fastapi.responses import FileResponse, JSONResponse
+from msgspec import Struct
+from pydantic import BaseModel, Field
+
+from floorcast.eventlog import Acknowledge, FloorcastError
+from floorcast.stream.board.accuracy import Accuracy, accuracy
+from floorcast.stream.board.follower import Follower
+from floorcast.stream.board.listing import Listing, Paging, Selection, as_csv, listing, moment
+from floorcast.stream.board.order import OrderView, order_view
+from floorcast.stream.board.records import NotNow, Records, stored_case
+from floorcast.stream.board.settings import BoardSettings
+from floorcast.stream.board.understanding import Analyst
+from floorcast.stream.server.api import RETRY_SOON, json_reply
+from floorcast.stream.server.openapi import Schemas
+
+STATIC = Path(__file__).with_name("static")
+# Not guessed: some systems' own tables call a script plain text, which a browser will not run.
+MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+PAGE_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Cache-Control": "no-cache",
+}
+
+
+class Plant(Struct):
+    clock: datetime
+    timezone: str
+    model: str | None
+    """The version that explains forecasts, if the board has one."""
+    trouble: str | None
+
+
+class Seen(BaseModel, extra="forbid"):
+    case_id: str
+    alert_id: str
+    snooze_hours: float | None = Field(default=None, gt=0, le=24 * 366)
+
+
+@contextmanager
+def board_on(
+    app: FastAPI, schemas: Schemas, records: Records, settings: BoardSettings
+) -> Iterator[None]:
+    """Adds the board to the app. Leaving stops its work."""
+    zone, late_threshold = settings
+    follower, analyst = Follower(records, late_threshold), Analyst(records)
+    with closing(follower), closing(analyst):
+        app.include_router(_page_routes())
+        app.include_router(_plant_routes(records, follower, zone, schemas))
+        app.include_router(_order_routes(records, late_threshold, schemas))
+        app.include_router(analyst.routes(schemas))
+        app.add_exception_handler(NotNow, _try_later)
+        app.add_exception_handler(FloorcastError, _refuse)
+        yield
+
+
+def _page_routes() -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+    files = {path.name: path for path in STATIC.iterdir() if path.suffix in MEDIA_TYPES}
+
+    @router.get("/")
+    async def page() -> Response:
+        return FileResponse(STATIC / "index.html", media_type="text/html", headers=PAGE_HEADERS)
+
+    @router.get("/static/{name}")
+    async def static_file(name: str) -> Response:
+        if not (path := files.get(name)):
+            raise HTTPException(404)
+        return FileResponse(path, media_type=MEDIA_TYPES[path.suffix], headers=PAGE_HEADERS)
+
+    return router
+
+
+def _plant_routes(records: Records, follower: Follower, zone: str, schemas: Schemas) -> APIRouter:
+    router = APIRouter(prefix="/board", tags=["board"])
+
+    def gives(reply: Any) -> dict[int | str, dict[str, Any]]:
+        return {200: schemas.reply("", reply)}
+
+    @router.get("/plant", responses=gives(Plant))
+    async def plant() -> Response:
+        engine, clock = records.engine(), moment(records.clock())
+        version = engine.model.version if engine else None
+        return json_reply(Plant(clock, zone, version, records.trouble()))
+
+    @router.get("/orders", responses=gives(Listing))
+    async def orders(asked: Annotated[Paging, Query()]) -> Response:
+        """The most pressing first. Quiet and finished orders come by their last booking."""
+        return json_reply(await asyncio.to_thread(listing, await follower.ranking(), asked))
+
+    @router.get("/orders.csv", response_class=Response)
+    async def export(asked: Annotated[Selection, Query()]) -> Response:
+        """Every order of a selection, with times in the plant's zone."""
+        table = await asyncio.to_thread(as_csv, await follower.ranking(), asked, zone)
+        saving = {"Content-Disposition": f'attachment; filename="{asked.group}-orders.csv"'}
+        return Response(table, media_type="text/csv", headers=saving)
+
+    @router.get("/accuracy", responses=gives(Accuracy))
+    async def recent_accuracy() -> Response:
+        return json_reply(await asyncio.to_thread(accuracy, await follower.ranking()))
+
+    return router
+
+
+def _order_routes(records: Records, late_threshold: float, schemas: Schemas) -> APIRouter:
+    router = APIRouter(prefix="/board", tags=["board"])
+
+    @router.get("/order", responses={200: schemas.reply("", OrderView)})
+    async def order(case_id: str) -> Response:
+        clock, case = moment(records.clock()), stored_case(records, case_id)
+        return json_reply(order_view(case, clock, late_threshold, records.engine()))
+
+    @router.post("/acknowledge", status_code=202, response_class=Response)
+    async def acknowledge(seen: Seen) -> Response:
+        """Marks an open alert as seen, or puts it off for so many hours of event time."""
+        clock, case = moment(records.clock()), stored_case(records, seen.case_id)
+        if all(alert.id != seen.alert_id for alert in case.alerts.values()):
+            raise HTTPException(409, "That alert is no longer open.")
+        until = clock + timedelta(hours=seen.snooze_hours) if seen.snooze_hours else None
+        await records.acknowledge(Acknowledge(case.id, datetime.now(UTC), seen.alert_id, until))
+        return Response(status_code=202)
+
+    return router
+
+
+async def _try_later(_: Request, error: Exception) -> Response:
+    return JSONResponse({"detail": str(error)}, 503, RETRY_SOON)
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    return JSONResponse({"detail": str(error)}, 422)

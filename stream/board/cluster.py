@@ -1,0 +1,53 @@
+"""The board as a process of its own, for a cluster."""
+
+import asyncio
+import logging
+from contextlib import AsyncExitStack
+
+from aiokafka import AIOKafkaConsumer
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from floorcast.stream.board.api import board_on
+from floorcast.stream.board.changelog import Changelog
+from floorcast.stream.board.settings import BoardSettings
+from floorcast.stream.engine import Engine
+from floorcast.stream.kafka.connection import connect, explaining_errors
+from floorcast.stream.kafka.outbox import new_producer
+from floorcast.stream.kafka.settings import KafkaSettings
+from floorcast.stream.kafka.tasks import closing_briefly, until_first_ends
+from floorcast.stream.server.openapi import Schemas
+from floorcast.stream.server.runner import DEFAULT_PORT, stop_on_signal
+from floorcast.stream.web import probe_app, serving
+
+logger = logging.getLogger(__name__)
+
+
+async def run_board(settings: KafkaSettings, view: BoardSettings, engine: Engine | None) -> None:
+    """Serves until SIGTERM or Ctrl+C. The engine holds no case: it lends its model and rules."""
+    stop = stop_on_signal()
+    with explaining_errors(settings):
+        async with AsyncExitStack() as stack:
+            options = await connect(settings)
+            consumer = AIOKafkaConsumer(
+                **options,
+                isolation_level="read_committed",
+                auto_offset_reset="earliest",
+                enable_auto_commit=False,
+            )
+            producer = new_producer(options)
+            await stack.enter_async_context(closing_briefly(consumer.stop, producer.stop))
+            await asyncio.gather(consumer.start(), producer.start())
+            changelog = Changelog(consumer, producer, settings.topic_prefix, engine)
+
+            registry, schemas = CollectorRegistry(), Schemas()
+            ProcessCollector(registry=registry)
+            app = probe_app(registry, lambda: True, changelog.is_ready)
+            stack.enter_context(board_on(app, schemas, changelog, view))
+            schemas.add_docs(app)
+            url = await stack.enter_async_context(serving(app, settings, DEFAULT_PORT))
+            logger.info("The board is at %s", url)
+            await until_first_ends(_until(stop), changelog.read_forever(), changelog.look_forever())
+
+
+async def _until(stop: asyncio.Event) -> None:
+    await stop.wait()

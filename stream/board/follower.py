@@ -1,0 +1,88 @@
+"""Keeps the ranking current, only while someone looks and in a small share of the time.
+
+Python's part runs on the event loop, in slices of a few milliseconds. In a thread it would take
+the interpreter lock back at each of the engine's database calls, and slow the stream far more.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable
+from math import inf
+from typing import TypeVar
+
+import polars as pl
+
+from floorcast.stream.board.facts import SCHEMA, facts_of
+from floorcast.stream.board.ranking import Ranking, rank, standing_of
+from floorcast.stream.board.records import NotNow, Records
+
+RECORDS_A_SLICE, STANDINGS_A_SLICE, IDS_A_SLICE = 200, 1000, 10_000
+REST = 9  # times the work, so that the board takes a tenth of the event loop
+MAX_REST_SECONDS = 30
+QUICK_SECONDS = 0.1  # a request waits for a round that is as quick as this
+STALE_SECONDS = 90
+PATIENCE_SECONDS = 5
+
+T = TypeVar("T")
+
+
+class Follower:
+    def __init__(self, records: Records, late_threshold: float) -> None:
+        self._records, self._late_threshold = records, late_threshold
+        self._facts, self._revision = SCHEMA.to_frame(), 0
+        self._ranking: Ranking | None = None
+        self._round: asyncio.Task[None] | None = None
+        self._ranked_at, self._work_seconds, self._rest_seconds = -inf, 0.0, 0.0
+
+    async def ranking(self) -> Ranking:
+        """Never one that is out of date: after a long pause, the next is waited for."""
+        age = time.monotonic() - self._ranked_at
+        if self._round is None and age >= self._rest_seconds:
+            self._round = asyncio.create_task(self._follow())
+        if under_way := self._round:
+            if age > STALE_SECONDS or self._rest_seconds < REST * QUICK_SECONDS:
+                await asyncio.wait([under_way], timeout=PATIENCE_SECONDS)
+            if under_way.done():
+                self._round = None if self._round is under_way else self._round
+                under_way.result()
+        if self._ranking is None or time.monotonic() - self._ranked_at > STALE_SECONDS:
+            raise NotNow("Reading the orders. With many of them, this takes a few seconds.")
+        return self._ranking
+
+    def close(self) -> None:
+        if self._round:
+            self._round.cancel()
+
+    async def _follow(self) -> None:
+        records, threshold, self._work_seconds = self._records, self._late_threshold, 0
+        records.clock()  # refuses while the records are not whole
+        changed, revision = [], self._revision
+        async for page in self._sliced(records.changes(revision, RECORDS_A_SLICE)):
+            changed.append(facts_of([record for _, record in page], threshold))
+            revision = page[-1][0]
+        ids = self._sliced(records.ids(IDS_A_SLICE))
+        kept = [pl.Series(page, dtype=pl.String) async for page in ids]
+        facts, unended = await asyncio.to_thread(_merged, [self._facts, *changed], kept)
+        self._facts, self._revision = facts, revision
+
+        clock, slices = records.clock(), self._sliced(unended.iter_slices(STANDINGS_A_SLICE))
+        standings = [standing_of(some, clock, threshold) async for some in slices]
+        self._ranking = await asyncio.to_thread(rank, facts, standings, clock)
+        self._ranked_at, self._round = time.monotonic(), None
+        self._rest_seconds = min(REST * self._work_seconds, MAX_REST_SECONDS)
+
+    async def _sliced(self, slices: Iterable[T]) -> AsyncIterator[T]:
+        """Lets the stream go on after each, and counts the time until then as work."""
+        started = time.thread_time()
+        for each in slices:
+            yield each
+            self._work_seconds += time.thread_time() - started
+            await asyncio.sleep(0)
+            started = time.thread_time()
+
+
+def _merged(facts: list[pl.DataFrame], kept: list[pl.Series]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The latest facts of each case that is kept, and those of them that have not ended."""
+    ids = pl.concat([pl.Series(dtype=pl.String), *kept]).to_frame("case_id")
+    latest = pl.concat(facts).unique("case_id", keep="last").join(ids, "case_id", "semi").rechunk()
+    return latest, latest.select("case_id", "watch").drop_nulls()

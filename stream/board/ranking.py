@@ -1,0 +1,96 @@
+"""Where each order stands at the clock, and the order in which a planner should see them."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import polars as pl
+from msgspec import msgpack
+
+from floorcast.models.features import DAY
+from floorcast.stream.outlook import state_of, waited
+from floorcast.stream.watch import Watch
+
+Level = Literal["overdue", "likely late", "running long", "could slip", "on track", "usual pace"]
+Group = Literal["open", "quiet", "finished"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+COULD_SLIP = 0.3
+RUNNING_LONG = 1.5  # times the usual lead time
+
+_FIGURES = dict.fromkeys(("p10", "p50", "p90", "late_probability"), pl.Float64())
+_STANDING = pl.Schema(dict.fromkeys(("case_id", "state", "level"), pl.String()) | _FIGURES)
+_GROUPS = {"open": "open", "held": "open", "ended": "finished"}
+
+_unpack = msgpack.Decoder(Watch).decode
+
+
+@dataclass(frozen=True)
+class Ranking:
+    orders: pl.DataFrame
+    """Every case's facts and standing, the most pressing first."""
+    clock: float
+    usual_lead_seconds: float | None
+    feed_silent_since: float | None
+
+
+def level_of(risk: float | None, is_past_due: bool, late_threshold: float) -> Level | None:
+    """None without a due date."""
+    if risk is None:
+        return None
+    if is_past_due:
+        return "overdue"
+    if risk >= late_threshold:
+        return "likely late"
+    return "could slip" if risk >= COULD_SLIP else "on track"
+
+
+def standing_of(facts: pl.DataFrame, clock: float, late_threshold: float) -> pl.DataFrame:
+    """For cases that have not ended."""
+    watches = list(map(_unpack, facts["watch"].to_list()))
+    finishes, chances = waited(watches, clock)
+    columns = [
+        facts["case_id"],
+        [state_of(watch, clock) for watch in watches],
+        [level_of(p, w.due < clock, late_threshold) for p, w in zip(chances, watches, strict=True)],
+        [finish.p10.timestamp() for finish in finishes],
+        [finish.p50.timestamp() for finish in finishes],
+        [finish.p90.timestamp() for finish in finishes],
+        chances,
+    ]
+    return pl.DataFrame(dict(zip(_STANDING, columns, strict=True)), _STANDING)
+
+
+def rank(facts: pl.DataFrame, standings: list[pl.DataFrame], clock: float) -> Ranking:
+    # Not the lead times of finished orders: in the first weeks only the quick ones have finished.
+    usual = facts.select((pl.col("first_finish") - pl.col("began")).median()).item()
+    due, began, risk = pl.col("due"), pl.col("began"), pl.col("late_probability")
+    finish, is_open = pl.coalesce("p50", "booked"), pl.col("group") == "open"
+    pace = (
+        pl.when(finish - began > RUNNING_LONG * (usual or 0))
+        .then(pl.lit("running long"))
+        .otherwise(pl.lit("usual pace"))
+    )
+    orders = (
+        facts.lazy()
+        .drop("watch")
+        .join(pl.concat([_STANDING.to_frame(), *standings]).lazy(), "case_id", "left")
+        .with_columns(pl.col("state").fill_null("ended"))
+        .with_columns(group=pl.col("state").replace_strict(_GROUPS, default="quiet"))
+        .with_columns(
+            level=pl.when(is_open).then(pl.coalesce("level", pace)).cast(pl.Enum(LEVELS)),
+            days_over=(finish - due.fill_null(began + (usual or 0))) / DAY,
+            has_new_alert=pl.col("quiet_until") <= clock,
+            words=pl.concat_str(
+                "case_id", "details", "last_step", "resource", "next_step",
+                separator=" ", ignore_nulls=True,
+            ).str.to_lowercase(),
+        )
+        .sort(
+            "level",
+            pl.when(is_open).then(-risk.round(2)),
+            pl.when(is_open).then(-pl.col("days_over")).otherwise(-pl.col("booked")),
+            "case_id",
+            nulls_last=True,
+        )
+        .collect()
+    )  # fmt: skip
+    return Ranking(orders, clock, usual, facts.select(pl.col("feed_silent_since").max()).item())

@@ -1,0 +1,45 @@
+"""What the board needs of the place that keeps case records: SQLite, or a Kafka changelog."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from fastapi import HTTPException
+
+from floorcast.eventlog import Acknowledge
+from floorcast.eventlog.reading.values import tidy
+from floorcast.stream.case import Case
+from floorcast.stream.engine import Engine
+
+
+class NotNow(Exception):
+    """Says in a planner's words why there is no answer yet. Asking again later may get one."""
+
+
+class Records(Protocol):
+    """Every call is brief, since it runs on the event loop."""
+
+    def record(self, case_id: str) -> bytes | None: ...
+
+    def changes(self, after: int, size: int) -> Iterator[list[tuple[int, bytes]]]:
+        """Pages of (revision, record) for the cases that changed after that revision."""
+
+    def ids(self, size: int) -> Iterator[list[str]]:
+        """Pages of the ids of all cases that are still kept."""
+
+    def clock(self) -> float:
+        """Event time in epoch seconds. Raises NotNow while the cases are being read."""
+
+    def trouble(self) -> str | None:
+        """Why the records may be out of date, if they may."""
+
+    def engine(self) -> Engine | None:
+        """For its model and its rules. The board gives it no message."""
+
+    async def acknowledge(self, message: Acknowledge) -> None:
+        """Returns once the message is durable. Raises NotNow if it could not be sent."""
+
+
+def stored_case(records: Records, case_id: str) -> Case:
+    if (record := records.record(tidy(case_id))) is None:
+        raise HTTPException(404, f"There is no order {case_id}.")
+    return Case.load(record)

@@ -1,0 +1,95 @@
+// One order's page.
+
+import { card, h, show } from "./dom.js";
+import { forecastChart } from "./forecast-chart.js";
+import { lastList } from "./orders.js";
+import { pill } from "./orders-table.js";
+import { get, post } from "./server.js";
+import { whatIfCard, whyCard } from "./why.js";
+import { against, alertName, capital, chance, daysBetween, plant, range, roughly, span, when } from "./words.js";
+
+const SNOOZES = [["1 day", 24], ["3 days", 72], ["1 week", 168]];
+const RULE_STATES = {
+  "violated": ["red", "Broken"],
+  "possibly violated": ["yellow", "Still to do"],
+  "possibly satisfied": ["green", "Kept so far"],
+  "satisfied": ["green", "Kept"],
+};
+
+export function orderPage(query, refresh) {
+  const id = query.get("id") ?? "";
+  const [head, alerts, route, history, why, whatIf, rules] = Array.from({ length: 7 }, () => h("div"));
+  const reply = h("p.reply", { role: "status" });
+  let explained;
+
+  async function answer(alert, hours) {
+    reply.textContent = "Sending…";
+    const sent = post("board/acknowledge", { case_id: id, alert_id: alert.id, snooze_hours: hours });
+    reply.textContent = await sent.then(() => (hours ? "Snooze sent." : "Acknowledgement sent."), (error) => error.message);
+    refresh();
+  }
+
+  function draw(order) {
+    const { outlook } = order, canAsk = plant.model && outlook.finish;
+    show(head, heading(order), figures(order));
+    show(alerts, outlook.alerts.length > 0 && card("Alerts", h("ul.alerts", null, outlook.alerts.map((alert) => alertRow(alert, answer))), reply));
+    show(route, card("Route", timeline(order)));
+    show(history, card("How the forecast has moved", forecastChart(order)));
+    show(rules, order.rules.length > 0 && card("Rules", h("ul.rules", null, order.rules.map(ruleRow))));
+    if (!canAsk) [why, whatIf].forEach((part) => show(part));
+    else if (!whatIf.firstChild) whatIf.append(whatIfCard(id));
+    if (canAsk && explained !== order.revision) why.replaceChildren(whyCard(id));
+    explained = order.revision;
+  }
+
+  const node = h("div", null, h("a.back", { href: lastList }, "← All orders"), head, alerts,
+    h("div.columns", null, h("div", null, route, rules, whatIf), h("div", null, history, why)));
+  return { title: id, node, draw, load: () => get("board/order", { case_id: id }) };
+}
+
+function heading({ outlook, level, cancelled, attributes }) {
+  const isHeld = level && outlook.state === "held";
+  return h("div.headline", null,
+    h("h1", null, h("bdi", null, outlook.case_id), " ", pill(level, outlook.state, cancelled), isHeld && pill(null, "held")),
+    h("dl", null, Object.entries(attributes).map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, `${value}`)))));
+}
+
+function figures({ outlook: { finish, due, late_probability }, level, cancelled, done, clock }) {
+  const figure = (label, value, note) => h("div.figure", null, h("span", null, label), h("b", null, value), h("small", null, note));
+  const end = finish?.p50 ?? done.at(-1)?.end, left = due && daysBetween(clock, due);
+  const result = due && end && !cancelled && against(daysBetween(due, end));
+  return h("div.figures", null,
+    finish ? figure("Expected finish", when(end), `Most likely ${range(finish)}`) : end && figure("Last booking", when(end), result),
+    due ? figure("Due", when(due), finish && (left < 0 ? `${span(left)} ago` : `In ${span(left)}`)) : figure("Due", "No due date"),
+    finish && due && figure("Risk of being late", level === "overdue" ? "Already late" : capital(chance(late_probability)), `Expected ${result}`));
+}
+
+function alertRow(alert, answer) {
+  const state = alert.snoozed_until ? `Snoozed until ${when(alert.snoozed_until)}` : alert.acknowledged ? "Acknowledged" : null;
+  const button = (label, hours) =>
+    h("button", { "data-key": `${alert.id} ${label}`, "aria-label": hours && `Snooze ${label}`, "onclick": () => answer(alert, hours) }, label);
+  const acknowledge = button("Acknowledge");
+  acknowledge.ariaDisabled = `${alert.acknowledged}`; // `disabled` would drop the keyboard's focus
+  return h(state ? "li.seen" : "li", null,
+    h("div", null,
+      h("b", null, alertName(alert.kind)), h("small", null, ` raised ${when(alert.since)}`), state && h("span.tag", null, state),
+      h("p", null, alert.message)),
+    h("div.actions", null, acknowledge, h("small", null, "Snooze"), SNOOZES.map(([label, hours]) => button(label, hours))));
+}
+
+function timeline({ done, ahead, clock, outlook }) {
+  const stop = (kind) => ({ activity, resources, bookings, end }) =>
+    h(`li.${kind}`, null,
+      h("div", null, h("b", null, activity), h("small", null, [...resources, ...(bookings > 1 ? [`${bookings} bookings`] : [])].join(" · "))),
+      end && h("time", { datetime: end }, kind === "ahead" ? roughly(end) : when(end)));
+  const silence = done.length ? `${span(Math.max(0, daysBetween(done.at(-1).end, clock)))} since the last booking` : "Not started";
+  return h("ol.timeline", null,
+    done.map(stop("done")),
+    outlook.finish && h("li.now", null, h("div", null, h("b", null, "Now"), h("small", null, silence))),
+    ahead.map(stop("ahead")));
+}
+
+function ruleRow({ rule, sentence, state }) {
+  const [tone, label] = RULE_STATES[state];
+  return h("li", { title: rule }, h("span", null, sentence), h(`span.pill.${tone}`, null, label));
+}

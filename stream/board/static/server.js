@@ -1,0 +1,23 @@
+// Addresses are relative, so the board also works under a proxy's prefix.
+
+export function address(path, query = {}) {
+  const given = Object.entries(query).flatMap(([name, value]) => [value].flat().map((v) => [name, v]));
+  const text = new URLSearchParams(given.filter(([, value]) => value != null && value !== "")).toString();
+  return text ? `${path}?${text}` : path;
+}
+
+export const get = (path, query) => call(address(path, query), { cache: "no-store" });
+
+export const post = (path, body) =>
+  call(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+
+async function call(path, options) {
+  // A page whose own address holds a password may not fetch with it.
+  const url = new URL(path, location.origin + location.pathname);
+  const answer = await fetch(url, { ...options, signal: AbortSignal.timeout(60_000) }).catch(() => {
+    throw new Error("floorcast does not answer, so this page may be out of date.");
+  });
+  const body = await answer.json().catch(() => null);
+  if (answer.ok) return body;
+  throw new Error(body?.detail?.[0]?.msg ?? body?.detail ?? `floorcast answered with error ${answer.status}.`);
+}

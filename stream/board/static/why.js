@@ -1,0 +1,82 @@
+// What pushes an order's forecast, and what would change it.
+
+import { card, h, options, show } from "./dom.js";
+import { get, post } from "./server.js";
+import { capital, span } from "./words.js";
+
+const FACTORS_SHOWN = 6;
+const LEAST_DAYS = 1 / 1440;
+
+/** Shows the answer to the latest question only. */
+export function answering(place) {
+  let latest;
+  return async (question, draw) => {
+    latest = question;
+    show(place, h("p.aside", null, "Working it out…"));
+    const drawn = await question.then(draw, (error) => h("p.fault", null, capital(error.message)));
+    if (latest === question) show(place, drawn);
+  };
+}
+
+/** A list of the values that the model knows, or a box for a number. */
+export function valueField(choice, blank, attributes) {
+  return choice.values
+    ? h("select", attributes, options([["", blank], ...choice.values.map((value) => [value, value])]))
+    : h("input", { ...attributes, type: "number", step: "any", placeholder: blank });
+}
+
+export function whyCard(id) {
+  const place = h("div");
+  answering(place)(get("explain", { case_id: id }), ({ factors, caution }) => {
+    const strongest = factors.filter((factor) => Math.abs(factor.days) >= LEAST_DAYS).slice(0, FACTORS_SHOWN);
+    if (!strongest.length) return h("p", null, "Nothing sets this order apart from others at the same step.");
+    const rows = strongest.map((factor) => [capital(factor.label), factor.days, points(factor.risk_points)]);
+    return [h("p", null, "Against similar orders, as of its last booking."), effects(rows), h("p.aside", null, caution)];
+  });
+  return card("What pushes the forecast", place);
+}
+
+export function whatIfCard(id) {
+  const [form, place] = [h("form.ask"), h("div", { "aria-live": "polite" })], answer = answering(place);
+  get("choices").then(({ attributes, resources }) => {
+    const choices = [...attributes, ...(resources.length ? [{ name: "resource", values: resources }] : [])];
+    if (!choices.length) return show(place, h("p", null, "The model knows no attributes or machines to vary."));
+    const names = choices.map(({ name }, n) => [`${n}`, name === "resource" ? "next machine" : name]);
+    const [which, slot] = [h("select", { "aria-label": "Attribute", "onchange": offer }, options(names)), h("span")];
+    function offer() {
+      slot.replaceChildren(valueField(choices[which.value], "Every usual value", { "aria-label": "Value" }));
+    }
+    form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      const { name } = choices[which.value], { value } = slot.firstChild;
+      answer(value ? post("what-if", { case_id: id, changes: { [name]: value } }) : get("sweep", { case_id: id, attribute: name }), comparison);
+    });
+    form.append(which, slot, h("button", null, "Compare"));
+    offer();
+  }, (error) => show(place, h("p.fault", null, error.message)));
+  return card("What if", form, place);
+}
+
+// It gives no dates: as of a booking long ago, they might lie in the past.
+function comparison({ scenarios, notes, caution }) {
+  const rows = scenarios.map((each) => [Object.values(each.changes).join(", "), each.days, points(each.risk_points)]);
+  return [
+    h("p", null, "Against the order as it is, as of its last booking."),
+    effects(rows), notes.map((note) => h("p", null, note)), h("p.aside", null, caution),
+  ];
+}
+
+function points(risk) {
+  const whole = Math.round(risk ?? 0);
+  return whole ? `risk ${whole > 0 ? "+" : "−"}${Math.abs(whole)} ${Math.abs(whole) > 1 ? "points" : "point"}` : "";
+}
+
+/** Rows are [label, days, remark]. */
+function effects(rows) {
+  const most = Math.max(LEAST_DAYS, ...rows.map(([, days]) => Math.abs(days)));
+  return h("table.effects", null, h("tbody", null, rows.map(([label, days, remark]) =>
+    h("tr", null,
+      h("th", { scope: "row" }, label),
+      h("td", { "aria-hidden": "true" }, h("div.push", null, h(days > 0 ? "i.later" : "i.sooner", { style: { width: `${(50 * Math.abs(days)) / most}%` } }))),
+      h("td", null, Math.abs(days) < LEAST_DAYS ? "no change" : `${span(days)} ${days > 0 ? "later" : "sooner"}`, h("small", null, remark))))));
+}

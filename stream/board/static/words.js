@@ -1,0 +1,74 @@
+// Times and figures as a planner says them. Dates are in the plant's zone, wherever the reader is.
+
+export const DAY = 86_400_000;
+export const plant = { timezone: "UTC", clock: null, model: null };
+
+const ALERTS = {
+  late_risk: "Late risk",
+  overdue: "Overdue",
+  stalled: "Stalled",
+  unusual_step: "Unusual step",
+  rule_violated: "Rule broken",
+  rule_at_risk: "Rule at risk",
+};
+export const TONES = {
+  "overdue": "red",
+  "likely late": "orange",
+  "running long": "orange",
+  "could slip": "yellow",
+  "on track": "green",
+  "usual pace": "green",
+};
+const STATES = { "held": "On hold", "dormant": "Dormant", "probably done": "Probably finished", "ended": "Finished" };
+
+let formatter;
+
+function parts(time) {
+  if (formatter?.zone !== plant.timezone) {
+    const fields = { weekday: "short", day: "numeric", month: "short", year: "numeric", hour: "2-digit", minute: "2-digit" };
+    formatter = new Intl.DateTimeFormat("en-US", { ...fields, hourCycle: "h23", timeZone: plant.timezone });
+    formatter.zone = plant.timezone;
+  }
+  return Object.fromEntries(formatter.formatToParts(new Date(time)).map((part) => [part.type, part.value]));
+}
+
+/** The year is left out within half a year of the clock. */
+export function date(time) {
+  const { day, month, year } = parts(time);
+  return `${day} ${month}${Math.abs(new Date(time) - new Date(plant.clock)) > 180 * DAY ? ` ${year}` : ""}`;
+}
+
+export const day = (time) => `${parts(time).weekday} ${date(time)}`;
+export const hour = (time) => `${parts(time).hour}:${parts(time).minute}`;
+export const when = (time) => `${day(time)}, ${hour(time)}`;
+export const now = () => `${day(plant.clock)} ${parts(plant.clock).year}, ${hour(plant.clock)}`;
+export const daysBetween = (from, to) => (new Date(to) - new Date(from)) / DAY;
+
+export function range({ p10, p90 }) {
+  const [from, to] = [parts(p10), parts(p90)];
+  if (from.month !== to.month || from.year !== to.year) return `${date(p10)} to ${date(p90)}`;
+  return from.day === to.day ? `${hour(p10)} to ${hour(p90)}` : `${from.day} to ${date(p90)}`;
+}
+
+/** For a step that is yet to come, minutes would claim too much. */
+export function roughly(time) {
+  return `${day(time)}, ${["early hours", "morning", "afternoon", "evening"][Math.floor(parts(time).hour / 6)]}`;
+}
+
+export function span(days) {
+  const size = Math.abs(days);
+  if (size >= 1) return count(+size.toFixed(size < 10 ? 1 : 0), "day");
+  return size * 24 >= 1 ? count(Math.round(size * 24), "hour") : count(Math.round(size * 1440), "minute");
+}
+
+export const number = (value) => value.toLocaleString("en-US");
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const alertName = (kind) => ALERTS[kind] ?? capital(kind.replaceAll("_", " "));
+export const stateName = (state, cancelled) => (cancelled ? "Cancelled" : STATES[state]);
+export const against = (days) => `${span(days)} ${days > 0 ? "late" : "early"}`;
+
+/** A forecast is never certain, so it is not rounded to 0% or 100%. */
+export function chance(share) {
+  return share < 0.01 ? "under 1%" : share > 0.99 ? "over 99%" : `${Math.round(share * 100)}%`;
+}

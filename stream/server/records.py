@@ -1,0 +1,48 @@
+"""The state folder's cases, as the board reads them."""
+
+import time
+from collections.abc import Iterator
+from math import inf
+
+from msgspec import json
+
+from floorcast.eventlog import Acknowledge, FloorcastError
+from floorcast.stream import Engine
+from floorcast.stream.board.records import NotNow
+from floorcast.stream.server.intake import EngineFault, Intake, Unavailable
+from floorcast.stream.server.store import StateReader
+
+
+class StoredCases:
+    def __init__(self, intake: Intake, reader: StateReader) -> None:
+        self._intake, self._reader = intake, reader
+
+    def record(self, case_id: str) -> bytes | None:
+        return self._reader.record(case_id)
+
+    def changes(self, after: int, size: int) -> Iterator[list[tuple[int, bytes]]]:
+        return self._reader.changes(after, size)
+
+    def ids(self, size: int) -> Iterator[list[str]]:
+        return self._reader.ids(size)
+
+    def clock(self) -> float:
+        if not (engine := self.engine()):
+            raise NotNow("The server is starting.")
+        return engine.clock if engine.clock > -inf else time.time()
+
+    def trouble(self) -> str | None:
+        if self._intake.ready():
+            return None
+        return "The server is refusing new events, so orders may have moved on."
+
+    def engine(self) -> Engine | None:
+        return self._intake.engine
+
+    async def acknowledge(self, message: Acknowledge) -> None:
+        try:
+            receipt = await self._intake.submit([json.encode(message)])
+        except (Unavailable, EngineFault) as error:
+            raise NotNow(f"That was not saved: {error}.") from None
+        for rejection in receipt.rejected:
+            raise FloorcastError(f"That was not saved: {rejection.reason}.")

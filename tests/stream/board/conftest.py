@@ -1,0 +1,73 @@
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from chaos.server_process import until
+from chaos.server_thread import server_thread
+from msgspec import json
+
+from floorcast.eventlog import Event, simulate
+from floorcast.stream import Engine, EngineSettings
+from floorcast.stream.board.settings import BoardSettings
+from floorcast.stream.server.settings import ServerSettings
+
+
+class Board:
+    """A server, as a plant feeds it and as a planner's page reads it."""
+
+    now = datetime(2026, 1, 7, 10, tzinfo=UTC)  # a Wednesday
+
+    def __init__(self, http):
+        self.http = http
+
+    def send(self, *messages):
+        answer = self.http.post("/events", content=json.encode(messages))
+        assert answer.is_success, answer.text
+
+    def step(self, case_id, activity="Order Release", ago=0, due=None, attributes=None, **fields):
+        """`ago` and `due` are days from `now`."""
+        due = None if due is None else self.now + timedelta(due)
+        attributes = {"family": "Shaft", "material": "Steel", "quantity": 20} | (attributes or {})
+        time = self.now - timedelta(ago)
+        return Event(case_id, activity, time, due=due, attributes=attributes, **fields)
+
+    def get(self, path, **query):
+        return until(lambda: (a := self.http.get(path, params=query)).status_code != 503 and a)
+
+    def orders(self, **query):
+        return self.get("/board/orders", **query).json()
+
+    def ids(self, **query):
+        return [order["case_id"] for order in self.orders(**query)["orders"]]
+
+    def order(self, case_id):
+        return self.get("/board/order", case_id=case_id).json()
+
+
+@pytest.fixture
+def open_board(model, tmp_path):
+    with ExitStack() as servers:
+
+        def start(zone="UTC", rules=None, **settings):
+            settings = EngineSettings(**settings)
+            server = server_thread(
+                lambda: Engine(model, settings, rules=rules),
+                tmp_path / "state",
+                ServerSettings(port=0),
+                BoardSettings(zone, settings.late_threshold),
+            )
+            return Board(servers.enter_context(server))
+
+        yield start
+
+
+@pytest.fixture
+def board(open_board):
+    return open_board()
+
+
+@pytest.fixture(scope="session")
+def busy_shop():
+    """Orders that the model has not seen, cut off while many are under way."""
+    events = simulate(cases=200, seed=5)
+    return events[: int(0.8 * len(events))]

@@ -1,0 +1,140 @@
+"""The board in real Chromium, whose own zone is not the plant's."""
+
+import os
+import re
+import shutil
+
+import pytest
+from chaos.server_process import PATIENCE_SECONDS
+from playwright.sync_api import expect, sync_playwright
+from rule_files import rules_of
+
+expect.set_options(timeout=1000 * PATIENCE_SECONDS)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+            "Chromium is not installed"
+        )
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, chromium_sandbox=os.getuid() != 0)
+
+
+@pytest.fixture
+def visit(chromium):
+    """Opens a board. A script error, a breach of the policy or a foreign request fails the test."""
+    faults = []
+    with chromium.new_context(timezone_id="America/Los_Angeles") as context:
+        page = context.new_page()
+        page.set_default_timeout(1000 * PATIENCE_SECONDS)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda m: m.text.startswith("Failed to load") or faults.append(m.text))
+
+        def go(board, fragment=""):
+            home = str(board.http.base_url)
+            page.on("request", lambda r: r.url.startswith(home) or faults.append(r.url))
+            policy = page.goto(home + fragment).headers["content-security-policy"]
+            assert "default-src 'none'" in policy and "unsafe" not in policy
+            return page
+
+        yield go
+    assert faults == []
+
+
+def test_a_planner_finds_an_order_and_answers_its_alert_with_the_keyboard(open_board, visit):
+    board = open_board("Asia/Tokyo", rules_of("Response[Order Release, Packing]"))
+    board.send(board.step("WO-calm", due=60), board.step("WO-tight", due=0.5))
+    page = visit(board)
+    expect(page.locator("h1")).to_have_text("1 of 2 open orders is late or likely to be")
+    expect(page.locator("tbody a")).to_have_text(["WO-tight", "WO-calm"])
+    expect(page.locator("tbody tr").first).to_contain_text("Thu 8 Jan07:00")
+    expect(page.get_by_label("Next step")).to_have_value("")
+
+    page.keyboard.press("/")
+    page.keyboard.type("tight")
+    expect(page.locator("tbody a")).to_have_text(["WO-tight"])
+    with page.expect_download() as download:
+        page.get_by_text("Export CSV").press("Enter")
+    assert len(download.value.path().read_text().splitlines()) == 2
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("WO-tight Likely late")
+    expect(page.get_by_role("region", name="Rules")).to_contain_text("Still to do")
+    expect(page.locator(".timeline .ahead").first).to_contain_text("Material Issue")
+
+    page.get_by_role("button", name="Snooze 3 days").press("Enter")
+    expect(page.locator(".alerts")).to_contain_text("Snoozed until Sat 10 Jan, 19:0")
+    expect(page.get_by_role("button", name="Snooze 3 days")).to_be_focused()
+    page.get_by_role("button", name="Acknowledge").press("Enter")
+    expect(page.locator(".alerts")).to_contain_text("Acknowledged")
+    page.get_by_text("All orders").press("Enter")
+    expect(page.locator("tbody th")).to_have_text([re.compile("WO-tight Seen")])
+
+
+def test_the_list_follows_the_floor_keeps_the_focus_and_says_when_it_is_cut_off(board, visit):
+    board.send(board.step("WO-1", due=50), board.step("WO-2", due=60))
+    page = visit(board)
+    page.get_by_role("link", name="WO-1").press("ArrowDown")
+    board.send(board.step("WO-3", due=-1))
+    expect(page.locator("tbody a")).to_have_text(["WO-3", "WO-1", "WO-2"])
+    expect(page.get_by_role("link", name="WO-2")).to_be_focused()
+    page.get_by_role("button", name="Overdue").click()
+    expect(page.locator("tbody a")).to_have_text(["WO-3"])
+
+    page.context.set_offline(True)
+    page.get_by_role("button", name="Overdue").click()
+    expect(page.locator("#notice")).to_contain_text("does not answer")
+    page.context.set_offline(False)
+    expect(page.locator("tbody a")).to_have_count(3)
+    expect(page.locator("#notice")).to_be_empty()
+
+
+def test_users_text_stays_text(board, visit):
+    text = '<img src=x onerror="alert(1)">#&?/%'
+    step = board.step(text, text, due=-1, resource=text, attributes={text: text, "material": text})
+    board.send(step, board.step("finished", text, final=True))
+    page = visit(board)
+    page.get_by_role("link", name=text).click()
+    expect(page.locator("h1 bdi")).to_have_text(text)
+    expect(page.locator(".timeline .done b")).to_have_text(text)
+    expect(page.locator(".alerts li").first).to_contain_text(text)
+    expect(page.get_by_role("region", name="What pushes")).to_contain_text("not cause")
+    assert page.locator("main img").count() == 0
+
+
+def test_every_page_works_and_fits_a_tablet(board, busy_shop, visit):
+    board.send(*busy_shop)
+    page = visit(board)
+    page.set_viewport_size({"width": 768, "height": 1024})
+
+    def fits():
+        boxes = page.locator("html, .list")
+        return boxes.evaluate_all("all => all.every(box => box.scrollWidth <= box.clientWidth)")
+
+    expect(page.locator("tbody tr").first).to_be_visible()
+    assert fits()
+    page.locator("tbody td").first.click()
+    expect(page.get_by_role("img", name="The first forecast was")).to_be_visible()
+    page.get_by_label("Attribute").select_option(label="material")
+    page.get_by_role("button", name="Compare").click()
+    expect(page.get_by_role("region", name="What if").locator("tr")).to_have_count(4)
+    assert fits()
+
+    page.get_by_role("link", name="Accuracy").click()
+    expect(page.get_by_role("region", name="Finish dates")).to_contain_text("in 10 orders finished")
+    page.get_by_role("link", name="Routes").click()
+    page.get_by_label("family").select_option("Gear")
+    page.get_by_role("button", name="Show routes").click()
+    expect(page.locator(".graph")).to_have_attribute("src", re.compile("Gear"))
+    expect(page.locator(".routes")).to_contain_text("Gear Cutting")
+    assert page.locator(".graph").evaluate("async i => (await i.decode(), i.naturalWidth)") > 0
+    assert fits()
+
+    page.get_by_role("link", name="Orders", exact=True).click()
+    page.get_by_role("button", name="Finished").click()
+    page.get_by_role("button", name="Next", exact=True).click()
+    expect(page.locator(".pager")).to_contain_text("51 to 100")
+    page.locator("tbody a").first.click()
+    expect(page.get_by_role("region", name="How the forecast")).to_contain_text("The end came")
