@@ -56,6 +56,8 @@ class Scorecard:
     def take(self, case: Case, before: Prediction | None, answer: Answer) -> None:
         """`before` was the case's forecast until this answer."""
         question, promise = answer.question, case.promise
+        if question.backfill:  # history, which the model may have been trained on
+            return
         event = question.appended
         if promise is None:
             if event and not question.ended:

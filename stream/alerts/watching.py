@@ -7,7 +7,7 @@ import numpy as np
 from floorcast.models import Model
 from floorcast.models.decoding.decoder import Forecasts
 from floorcast.models.features import DAY, Floats
-from floorcast.models.quantiles import REPORTED
+from floorcast.models.quantiles import LEVELS, REPORTED
 from floorcast.models.rhythm import HOUR
 from floorcast.models.week import Week
 from floorcast.stream.question import Question
@@ -15,8 +15,8 @@ from floorcast.stream.settings import EngineSettings
 from floorcast.stream.waiting import silence_until_ended, silence_until_risk, silence_with_chance
 from floorcast.stream.watch import TRAIL_ENTRY, Watch
 
-# Below this, a long silence is taken for a stall and never for an end that nobody announced.
-MIN_END_PROBABILITY = 0.1
+# An unannounced end that is rarer than the longest forecast wait is never taken to explain a stall.
+MIN_END_PROBABILITY = 1 - LEVELS[-1]
 DOUBT_AND_DONE = np.array([0.5, 0.9])
 
 
