@@ -18,7 +18,7 @@ def test_mined_rules_are_ones_that_the_log_keeps(shop_log, tmp_path):
     assert floorcast("rules", "mine", shop_log, "--out", path, "--confidence", 1).returncode == 0
     names = {rule.name for rule in load_rules(path).rules}
     assert {"Init[Order Release]", "Response[Deburring, Final Inspection]"} <= names
-    assert "Precedence[Final Inspection, Packing]" in names
+    assert "Chain Precedence[Final Inspection, Packing]" in names
     assert "exists already" in floorcast("rules", "mine", shop_log, "--out", path).stderr
     assert "300 of 300 cases" in floorcast("rules", "check", shop_log, path).stdout
 
