@@ -1,9 +1,11 @@
 import json
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from chaos.server_process import http_client, until
 
 from floorcast.cli.settings import load_settings
 from floorcast.eventlog import FloorcastError
@@ -62,11 +64,18 @@ def test_a_mistake_gets_a_clear_message(shop_log, model_store, tmp_path, argumen
     assert words in run.stderr
 
 
-def test_the_demo_shows_orders_and_alerts():
-    run = floorcast("demo", "--cases", "200", "--seconds", "0")
-    assert run.returncode == 0, run.stderr
-    assert "open orders" in run.stdout
-    assert "due" in run.stdout
+def test_the_demo_runs_a_shop_behind_the_board_and_stops_by_itself():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        command = [FLOORCAST, "demo", "--cases", "200", "--seconds", "20", "--port", str(port)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
+            url = next(line.split()[-1] for line in demo.stdout if "http://" in line)
+            with http_client(url) as http:
+                assert http.base_url.port != port and "floorcast" in http.get("/").text
+                first = until(lambda: http.get("/board/orders").json().get("orders"))
+                assert first[0]["level"] in ("overdue", "likely late", "could slip")
+            assert "floorcast train" in demo.stdout.read()
+    assert demo.returncode == 0
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):

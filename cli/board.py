@@ -1,0 +1,53 @@
+"""`floorcast board`"""
+
+from typing import Annotated
+
+from typer import Option
+
+from floorcast.cli.kafka import Broker, TopicPrefix
+from floorcast.cli.options import Config, Device, Host, Port, Rules
+
+Model = Annotated[
+    str | None,
+    Option(envvar="FLOORCAST_MODEL", help="The workers' model: adds explanations and routes."),
+]
+
+
+def board(
+    broker: Broker = None,
+    model: Model = None,
+    rules: Rules = None,
+    topic_prefix: TopicPrefix = None,
+    host: Host = None,
+    port: Port = None,
+    timezone: Annotated[str | None, Option(help="The plant's; unless set, the model's.")] = None,
+    device: Device = None,
+    config: Config = None,
+) -> None:
+    """Serve the planner's board for a Kafka cluster, on port 8000."""
+    import asyncio
+    import logging
+
+    from floorcast.cli.settings import load_settings
+    from floorcast.eventlog import FloorcastError
+    from floorcast.stream import Engine
+    from floorcast.stream.board.cluster import run_board
+    from floorcast.stream.board.settings import BoardSettings
+    from floorcast.stream.model_watch import following
+    from floorcast.stream.rule_file import watching
+
+    flags = {"rules": rules, "host": host, "port": port, "timezone": timezone, "device": device}
+    settings = load_settings(config, broker=broker, topic_prefix=topic_prefix, **flags)
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("floorcast").setLevel(logging.INFO)
+    if not model:
+        if rules:
+            raise FloorcastError("--rules needs --model")
+        asyncio.run(run_board(settings, BoardSettings.of(None, settings, settings), None))
+        return
+    with (
+        following(model, settings.device) as trained,
+        watching(settings.rules, trained(), settings) as in_force,
+    ):
+        engine = Engine(trained, settings, settings, in_force)
+        asyncio.run(run_board(settings, BoardSettings.of(trained(), settings, settings), engine))

@@ -1,0 +1,66 @@
+import re
+import subprocess
+from contextlib import contextmanager
+
+from chaos.kafka_processes import environment
+from chaos.server_process import FLOORCAST, PATIENCE_SECONDS, http_client, is_ready, until
+
+from floorcast.stream import Case
+
+
+@contextmanager
+def board_of(plant, log, *flags):
+    settings = environment(broker=plant.broker.address, topic_prefix=plant.prefix)
+    with log.open("wb") as output:
+        command = [FLOORCAST, "board", "--port", "0", *flags]
+        process = subprocess.Popen(command, env=settings, stderr=output)
+    try:
+        found = until(lambda: re.search(r"http://\S+(?=\n)", log.read_text()) or process.poll())
+        assert process.poll() is None, log.read_text()
+        with http_client(found[0]) as http:
+            yield http
+        process.terminate()
+        assert process.wait(PATIENCE_SECONDS) == 0, log.read_text()
+    finally:
+        process.kill()
+
+
+def test_the_board_follows_what_workers_commit_and_answers_through_them(plant, step, tmp_path):
+    def shown():
+        return [order["case_id"] for order in http.get("/board/orders").json().get("orders", [])]
+
+    def alerts():
+        return http.get("/board/order?case_id=tight").json()["outlook"]["alerts"]
+
+    with board_of(plant, tmp_path / "board.log", "--timezone", "Asia/Tokyo") as http:
+        assert "Waiting for a worker" in http.get("/board/orders").json()["detail"]
+        assert plant.topic("cases") not in plant.admin.list_topics(timeout=60).topics
+        worker = plant.start_worker()
+        until(worker.is_ready)
+        plant.send(
+            [
+                step("calm", 0, due="2024-06-01T00:00:00Z"),
+                step("tight", 0, due="2023-12-31T00:00:00Z"),
+            ]
+        )
+        until(lambda: shown() == ["tight", "calm"])
+        about = http.get("/board/plant").json()
+        assert is_ready(http) and about["timezone"] == "Asia/Tokyo"
+        assert about["clock"].startswith("2024-01-01T00:")
+        assert "--model" in http.get("/explain?case_id=tight").json()["detail"]
+
+        seen = {"case_id": "tight", "alert_id": alerts()[0]["id"]}
+        assert http.post("/board/acknowledge", json=seen).status_code == 202
+        until(lambda: alerts()[0].get("acknowledged"))
+
+        ghost = Case.load(plant.stored()[b"calm"])
+        ghost.id = "ghost"
+        producer = plant.producer(**{"transactional.id": plant.prefix})
+        producer.init_transactions(PATIENCE_SECONDS)
+        producer.begin_transaction()
+        producer.produce(plant.topic("cases"), ghost.dump(), b"ghost", partition=0)
+        producer.flush(PATIENCE_SECONDS)
+        producer.abort_transaction(PATIENCE_SECONDS)
+        plant.send([None], "cases", key=b"calm", partition=0)
+        until(lambda: "calm" not in shown())
+        assert shown() == ["tight"]
