@@ -25,7 +25,7 @@ def flange(steps=3, case_id="WO", start=MONDAY, **fields):
 def traffic(start, end):
     """Other orders, which show that the feed is alive."""
     times = (start + 6 * HOUR * n for n in range(1, (end - start) // (6 * HOUR) + 1))
-    return [Event(f"other {at}", "Scrapping", at, final=True) for at in times]
+    return [Event(f"other {at}", "Scrapping", at, "e", final=True) for at in times]
 
 
 class Story:
