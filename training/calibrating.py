@@ -7,6 +7,7 @@ from floorcast.models.features import Floats
 from floorcast.training.scoring import Guesses, Outcomes
 
 TAIL = 0.1
+NARROW_TAIL = 0.07  # narrowing stops here: the cases to come will be less like the past
 FACTORS = np.geomspace(1 / 2, 2, 29)  # the middle one is 1
 PRIOR_CASES = 15  # as if so many more had borne the network out
 
@@ -45,7 +46,7 @@ def _stretch(quantiles: Floats, truth: Floats, outcomes: Outcomes) -> Stretch:
         judged = bounds[:, len(FACTORS) // 2] < outcomes.watched_seconds
         seen = np.minimum(truth, outcomes.watched_seconds)[judged, None]
         misses = seen > bounds[judged] if is_upper else truth[judged, None] < bounds[judged]
-        enough = misses.sum(0) <= TAIL * judged.sum()
+        enough = misses.sum(0) <= np.where(FACTORS < 0.999, NARROW_TAIL, TAIL) * judged.sum()
         best = enough.argmax() if enough.any() else -1
         cases = len(np.unique(outcomes.trace[judged]))
         return float(FACTORS[best] ** (cases / (cases + PRIOR_CASES)))

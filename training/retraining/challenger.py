@@ -21,8 +21,8 @@ from floorcast.training.sampling import draw, spread
 from floorcast.training.shortlisting import fit_shortlist
 
 ROUNDS = 8
-PACE = 0.5  # of the learning rate that the model was first trained at
-HALF_LIVES = 2  # in the recent period
+PACE = 0.15  # of the learning rate that the model was first trained at
+HALF_LIVES = 3  # in the recent period
 PAST_WEIGHT = 0.25  # of all events together, regardless of age, beside that of the recent ones
 
 

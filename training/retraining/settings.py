@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
 class TrainerSettings(BaseModel):
     retrain_cases: PositiveInt = 50
-    """A review is due after so many new cases. Each one that changes nothing doubles the wait."""
+    """A review is due after so many new cases. Each one with no gain doubles the wait."""
     retrain_days: PositiveFloat = 30
     """It is also due after so long, in event time, with the same doubling."""
     retrain_events: int = Field(default=12_000, ge=1000)

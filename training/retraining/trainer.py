@@ -18,7 +18,7 @@ from floorcast.training.calibrating import calibrate, calibrated
 from floorcast.training.retraining.challenger import challenge
 from floorcast.training.retraining.pool import Pool, Snapshot
 from floorcast.training.retraining.settings import TrainerSettings
-from floorcast.training.retraining.verdict import Cause, Decision, Outcome, judge
+from floorcast.training.retraining.verdict import MIN_GAIN, Cause, Decision, Outcome, judge
 from floorcast.training.sampling import spread
 
 TRIAL_ONE_IN = 3
@@ -69,8 +69,9 @@ class Trainer:
             return None
 
         decision = self._contest(known, np.flatnonzero(on_trial), np.flatnonzero(unseen), cause)
-        patience = {"promoted": 1, "recalibrated": self._patience, "kept": 2 * self._patience}
-        self._patience, self._has_drifted = min(patience[decision.outcome], MAX_PATIENCE), False
+        is_promising = decision.verdict.gain >= MIN_GAIN
+        self._patience = 1 if is_promising else min(2 * self._patience, MAX_PATIENCE)
+        self._has_drifted = False
         self._store.keep_decision(msgspec.json.encode(decision))
         return decision
 

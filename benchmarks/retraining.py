@@ -1,0 +1,111 @@
+"""What retraining costs and what it gains. Costs are CPU time on one core, side by side.
+
+python benchmarks/retraining.py            the cost of a review, of live scoring and of a swap
+python benchmarks/retraining.py LOG ...    a fixed model against --retrain, by the yardstick
+"""
+
+import json
+import sys
+import time
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import msgspec
+import torch
+from msgspec.structs import replace
+from yardstick import FLOORCAST, WORK, run, yardstick
+
+from floorcast.eventlog import simulate
+from floorcast.models import ModelConfig, load_model, save_model
+from floorcast.stream import Engine, replay
+from floorcast.stream.scorecard import Scorecard
+from floorcast.stream.trainer.rehearsal import rehearsing
+from floorcast.training import train
+from floorcast.training.retraining.settings import TrainerSettings
+
+REPEATS = 5
+
+
+def timed(work):
+    started = time.process_time()
+    result = work()
+    return time.process_time() - started, result
+
+
+def review_seconds(store, cases):
+    """The first four fifths are the first log, and the trainer has gathered all of them."""
+    events, traces = simulate(cases, change_at=0.9), defaultdict(list)
+    first_log = events[: len(events) * 4 // 5]
+    save_model(train(first_log, config=ModelConfig(max_rounds=4), device="cpu").model, store)
+    for event in events:
+        traces[event.case_id].append(event)
+
+    def review():
+        with rehearsing(store, TrainerSettings(), "cpu") as trainer:
+            for case_id, trace in traces.items():
+                start, end = (trace[at].timestamp.timestamp() for at in (0, -1))
+                trainer.gather((case_id, int(start)), len(trace), end, trace.copy)
+            return timed(trainer.review)
+
+    seconds, decision = min((review() for _ in range(2)), key=lambda pair: pair[0])
+    print(f"a review after {len(events):,} events: {seconds:.2f} s, {decision.outcome}")
+    return seconds
+
+
+def scoring_share(model):
+    """The two take turns, and each is held to its best run: the machine has other work."""
+    lines, encode = list(map(msgspec.json.encode, simulate(2000))), msgspec.json.encode
+
+    def microseconds():
+        steps = replay(Engine(model), lines)
+        seconds, _ = timed(lambda: [len(encode(step.predictions)) for step in steps])
+        return seconds / len(lines) * 1e6
+
+    scored, bare = [], []
+    for _ in range(REPEATS):
+        scored.append(microseconds())
+        with patch.object(Scorecard, "take", lambda *_: None):
+            bare.append(microseconds())
+    with_it, without = min(scored), min(bare)
+    print(f"an event: {without:.1f} µs, and {with_it:.1f} scored ({with_it / without - 1:+.0%})")
+
+
+def swap_milliseconds(store, cases):
+    served, first, now = [load_model(store, "cpu")], simulate(1)[0], datetime.now(UTC)
+    engine = Engine(lambda: served[-1])
+    for _ in replay(engine, (replace(first, case_id=str(n)) for n in range(cases))):
+        pass
+    served.append(load_model(store, "cpu"))
+    seconds, _ = timed(lambda: engine.step([], now))
+    print(f"a swap with {cases:,} open cases: {seconds * 1000:.1f} ms")
+
+
+def costs():
+    torch.set_num_threads(1)
+    with TemporaryDirectory() as folder:
+        small, large = (review_seconds(Path(folder, str(n)), n) for n in (2000, 20_000))
+        print(f"ten times the history costs {large / small:.2f} times as much")
+        scoring_share(load_model(Path(folder, "2000"), "cpu"))
+        for cases in (1000, 100_000):
+            swap_milliseconds(Path(folder, "2000"), cases)
+
+
+def gains(log):
+    folder = WORK / log
+    store, predictions = folder / "model", folder / "out.jsonl"
+    yardstick("split", log, folder)
+    run(FLOORCAST, "train", folder / "history.csv", "--out", store)
+    for flags in ([], ["--retrain"]):
+        stream = folder / "stream.csv"
+        run(FLOORCAST, "replay", stream, "--model", store, "--output", predictions, *flags)
+        print(log, *flags, json.loads(yardstick("score", log, predictions)), flush=True)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        gains(name)
+    if not sys.argv[1:]:
+        costs()

@@ -1,0 +1,90 @@
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import pytest
+from changing_shop import errors, later_shop
+from msgspec.structs import replace
+from prometheus_client import CollectorRegistry
+
+from floorcast.stream import Case, Engine, replay
+from floorcast.stream.metrics import Metrics
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+def drifts(engine, events, batch=1000):
+    steps = replay(engine, events, batch)
+    return [alert for step in steps for alert in step.alerts if alert.kind == "drift"]
+
+
+def test_prometheus_has_the_accuracy_that_the_predictions_had(model):
+    engine, registry, events = Engine(model), CollectorRegistry(), later_shop()
+    Metrics(registry, lambda: [engine])
+    predictions = [p for step in replay(engine, events) for p in step.predictions]
+
+    def total(name, forecaster="model"):
+        labels = {"version": "1", "forecaster": forecaster}
+        return registry.get_sample_value(f"floorcast_{name}_total", labels)
+
+    wrong, _ = errors(msgspec.to_builtins(predictions), events)
+    assert total("scored_steps") == len(events) - 600
+    assert total("next_activity_right") / total("scored_steps") == pytest.approx(1 - wrong)
+    assert 0 < total("next_activity_right", "naive") < total("next_activity_right")
+
+    ends = {event.case_id: event.timestamp for event in events}
+    firsts = [p for p in predictions if p.position == 1]
+    lefts = [(ends[p.case_id] - p.timestamp).total_seconds() for p in firsts]
+    misses = [abs(left - p.remaining_seconds.p50) for left, p in zip(lefts, firsts, strict=True)]
+    assert total("scored_finishes") == 600
+    assert total("remaining_error_seconds") == pytest.approx(sum(misses))
+    stored = [Case.load(engine.case(case_id).dump()).promise for case_id in ends]
+    assert sum(promise.steps_right for promise in stored) == total("next_activity_right")
+
+
+def test_a_case_that_is_open_past_its_p90_is_a_miss_also_after_a_restart(model, shop_events):
+    first = shop_events[0]
+    step = Engine(model).step([first], NOW)
+    engine = Engine(model)
+    engine.restore(case.dump() for case in step.changed)
+    p90 = first.timestamp + timedelta(seconds=step.predictions[0].remaining_seconds.p90)
+    totals = engine.scorecard.totals["1"]
+    other = replace(first, case_id="other", timestamp=p90 - timedelta(seconds=2))
+    engine.step([other, replace(other, event_id="last", final=True)], NOW)
+    assert totals.promises == 0
+    engine.step([replace(first, case_id="third", timestamp=p90 + timedelta(seconds=1))], NOW)
+    assert (totals.promises, totals.promises_kept) == (1, 0)
+
+
+def test_an_unchanged_shop_raises_no_drift(model):
+    assert drifts(Engine(model), later_shop(cases=1500)) == []
+
+
+def test_new_steps_raise_drift_once_wherever_batches_are_cut_or_the_engine_restarts(model):
+    events, engine = later_shop(change_at=0.2), Engine(model)
+    half = len(events) // 2
+    [alert] = drifts(engine, events[:half])
+    assert "Washing" in alert.message
+    assert drifts(Engine(model), events[:half], batch=77) == [alert]
+    restarted = Engine(model)
+    restarted.restore(
+        c.dump() for c in [*engine.floor.open.values(), *engine.floor.resting.values()]
+    )
+    assert restarted.scorecard.drift.is_raised and drifts(restarted, events[half:]) == []
+
+
+def test_slower_steps_raise_drift(model):
+    events = later_shop()
+    end = events[-1].timestamp
+    slow = [
+        replace(e, timestamp=end - 4 * (end - e.timestamp), start_timestamp=None) for e in events
+    ]
+    assert "came later than forecast" in drifts(Engine(model), slow)[0].message
+
+
+def test_another_order_of_known_steps_raises_drift_and_the_old_one_resolves_it(model):
+    events, names = later_shop(), model.card.vocabulary.activities
+    swaps, third = {names[0]: names[1], names[1]: names[0]}, len(events) // 3
+    swapped = [replace(e, activity=swaps.get(e.activity, e.activity)) for e in events[:third]]
+    raised, resolved = drifts(Engine(model), swapped + events[third:])
+    assert "forecast right" in raised.message
+    assert (resolved.status, resolved.case_id) == ("resolved", raised.case_id)
