@@ -58,6 +58,8 @@ class Repair:
     ) -> None:
         self._alphabet, self._route, self._last, self._surprise = alphabet, route, last, surprise
         self._everything = (1 << len(alphabet.choices)) - 1
+        self.gave_up = False
+        """Whether a search found nothing for lack of budget, which proves nothing."""
         self._shortfalls: dict[tuple[Node, int], int] = {}
 
     def search(self, joint: Joint, greed: float, budget: int) -> tuple[Move, ...] | None:
@@ -86,6 +88,7 @@ class Repair:
             for each in self._options(path, failing):
                 estimate = path.cost + each.cost + greed * each.shortfall
                 heappush(heap, (estimate, next(order), path, each))
+        self.gave_up = bool(heap)
         return None
 
     def _take(self, path: _Path, option: _Option) -> _Path | None:

@@ -13,7 +13,6 @@ from floorcast.eventlog.reading.values import tidy
 from floorcast.models.rules.alphabet import Alphabet
 from floorcast.models.rules.conditions import ACTIVITY, OTHER, RESOURCE
 from floorcast.models.rules.declare import parse_declare
-from floorcast.models.rules.lookahead import Node
 from floorcast.models.rules.nets import read_net
 from floorcast.models.rules.rule import Rule
 from floorcast.models.rules.scenarios import Scenario, scenarios_of
@@ -106,15 +105,14 @@ def _refuse_contradictions(rules: Sequence[Rule], solver: Solver) -> None:
         if rule.probability == 1
     }
 
-    def clash(among: Sequence[Node]) -> bool:
-        return not solver.viable(tuple(among))  # a case has at least one step
-
-    if not clash(core := list(nodes)):
+    if solver.witness(tuple(core := list(nodes))) is not None:
         return
     size = len(core)
     while size := size // 2 + (size == 3):  # drops large runs first, and single rules last
         for start in reversed(range(0, len(core), size)):
-            if clash(rest := core[:start] + core[start + size :]):
+            if solver.glance(tuple(rest := core[:start] + core[start + size :])) is None:
                 core = rest
+    if not solver.is_impossible(tuple(core)):
+        return
     listed = "".join(f"\n  line {nodes[node].line}: {nodes[node].sentence}" for node in core)
     raise FloorcastError(f"the rules contradict each other: no case can keep all of these{listed}")

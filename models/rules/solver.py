@@ -13,6 +13,7 @@ from floorcast.models.rules.rule import Rule, State
 # Greed, and the joint states that a search may expand. The first finds the least change.
 ATTEMPTS = ((0.4, 150), (6.0, 600))
 WITNESS_GREED, WITNESS_BUDGET, BUDGET_PER_RULE = 6.0, 200, 10
+PROOF_BUDGET = 5000
 
 
 class Solver:
@@ -45,6 +46,10 @@ class Solver:
         if not any(node.owed for node in joint):
             return ()
         budget = WITNESS_BUDGET + BUDGET_PER_RULE * sum(1 + node.owed for node in joint)
+        return self.glance(joint, budget)
+
+    def glance(self, joint: Joint, budget: int = WITNESS_BUDGET) -> tuple[int, ...] | None:
+        """A witness, if one is quickly found: for where many sets of rules have to be tried."""
         moves = Repair(self.alphabet, (), "", self._surprise).search(joint, WITNESS_GREED, budget)
         return None if moves is None else tuple(move.choice for move in moves)
 
@@ -64,6 +69,11 @@ class Solver:
                 viable ^= 1 << choice
         return viable
 
+    def is_impossible(self, joint: Joint) -> bool:
+        """Whether it is proven that no continuation complies."""
+        repair = Repair(self.alphabet, (), "", self._surprise)
+        return repair.search(joint, WITNESS_GREED, PROOF_BUDGET) is None and not repair.gave_up
+
     def attainable(self, joint: Joint) -> Joint:
         """As many of the rules as can be met together. Those that are met already come first."""
         if self.witness(joint) is not None:
@@ -71,7 +81,7 @@ class Solver:
         kept: Joint = ()
         witness: tuple[int, ...] = ()
         for node in sorted(joint, key=lambda node: node.owed > 0):
-            found = witness if node.accepts(witness) else self.witness((*kept, node))
+            found = witness if node.accepts(witness) else self.glance((*kept, node))
             if found is not None:
                 kept, witness = (*kept, node), found
         return kept
