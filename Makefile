@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/floorcast demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # mypy cannot follow setuptools' package-dir, so it reads the folders through links.
 lint: install

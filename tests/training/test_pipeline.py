@@ -1,4 +1,5 @@
 import pytest
+import torch
 from msgspec.structs import replace
 
 from floorcast.eventlog import SHOP_CALENDAR, FloorcastError, read_log
@@ -58,3 +59,13 @@ def test_helpdesk_with_its_variant_columns_scores_like_helpdesk_without(shared):
 def test_too_few_events_get_a_clear_message(shop_events, count):
     with pytest.raises(FloorcastError):
         train(shop_events[:count])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+def test_a_model_trained_on_cuda_is_as_good_and_serves_on_the_cpu(shop_events, tmp_path):
+    on_gpu, on_cpu = (train(shop_events, device=device) for device in ("cuda", "cpu"))
+    assert all(weight.is_cuda for weight in on_gpu.model.parameters())
+    assert on_gpu.scores.accuracy == pytest.approx(on_cpu.scores.accuracy, abs=0.03)
+    save_model(on_gpu.model, tmp_path)
+    got, want = (predictions(m, shop_events) for m in (on_gpu.model, load_model(tmp_path, "cpu")))
+    assert got == want
