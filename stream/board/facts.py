@@ -1,10 +1,11 @@
 """One row for each case record, with all that the list needs and the clock does not change."""
 
+from collections.abc import Sequence
 from math import inf
 
 import numpy as np
 import polars as pl
-from msgspec import msgpack
+from msgspec.structs import replace
 
 from floorcast.eventlog import Event
 from floorcast.eventlog.messages import Attributes
@@ -27,16 +28,17 @@ NUMBERS = (
 SCHEMA = pl.Schema(
     dict.fromkeys(TEXTS, pl.String())
     | dict.fromkeys(NUMBERS, pl.Float64())
-    | {"cancelled": pl.Boolean(), "backfilled": pl.Boolean(), "watch": pl.Binary()}
+    | {"cancelled": pl.Boolean(), "backfilled": pl.Boolean(), "gist": pl.Binary()}
 )
 """Times are epoch seconds. `quiet_until` is when one of its alerts next wants a planner."""
 
-_pack = msgpack.Encoder().encode
-
 
 def facts_of(records: list[bytes], late_threshold: float) -> pl.DataFrame:
-    rows = [_row(Case.load(record), late_threshold) for record in records]
-    return pl.DataFrame(dict(zip(SCHEMA, zip(*rows, strict=True), strict=True)), SCHEMA)
+    return frame_of([_row(Case.load(record), late_threshold) for record in records], SCHEMA)
+
+
+def frame_of(rows: Sequence[tuple[object, ...]], schema: pl.Schema) -> pl.DataFrame:
+    return pl.DataFrame(dict(zip(schema, zip(*rows, strict=True), strict=True)), schema)
 
 
 def attributes_of(case: Case, events: list[Event]) -> Attributes:
@@ -72,8 +74,17 @@ def _row(case: Case, late_threshold: float) -> tuple[object, ...]:
         *_promised(case),
         case.is_cancelled,
         case.backfilled > -inf,
-        _pack(case.watch) if case.watch else None,
+        _gist(case) if case.watch else None,
     )
+
+
+def _gist(case: Case) -> bytes:
+    """As much of the record as its outlook needs."""
+    assert case.prediction
+    prediction = replace(case.prediction, next_activities=(), suffix=())
+    return Case(
+        case.id, case.opened, told_due=case.due, prediction=prediction, watch=case.watch
+    ).dump()
 
 
 def _promised(case: Case) -> tuple[float | None, ...]:

@@ -16,7 +16,7 @@ from floorcast.stream.board.facts import SCHEMA, facts_of
 from floorcast.stream.board.ranking import Ranking, rank, standing_of
 from floorcast.stream.board.records import NotNow, Records
 
-RECORDS_A_SLICE, STANDINGS_A_SLICE, IDS_A_SLICE = 200, 1000, 10_000
+RECORDS_A_SLICE, STANDINGS_A_SLICE, IDS_A_SLICE = 200, 500, 10_000
 REST = 9  # times the work, so that the board takes a tenth of the event loop
 MAX_REST_SECONDS = 30
 QUICK_SECONDS = 0.1  # a request waits for a round that is as quick as this
@@ -85,4 +85,4 @@ def _merged(facts: list[pl.DataFrame], kept: list[pl.Series]) -> tuple[pl.DataFr
     """The latest facts of each case that is kept, and those of them that have not ended."""
     ids = pl.concat([pl.Series(dtype=pl.String), *kept]).to_frame("case_id")
     latest = pl.concat(facts).unique("case_id", keep="last").join(ids, "case_id", "semi").rechunk()
-    return latest, latest.select("case_id", "watch").drop_nulls()
+    return latest, latest.select("case_id", "gist").drop_nulls()

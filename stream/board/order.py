@@ -40,7 +40,6 @@ class OrderView(Struct):
     revision: int
     outlook: Outlook
     level: Level | None
-    """Only for an open order that has a due date."""
     cancelled: bool
     attributes: Attributes
     done: list[Stop]
@@ -55,13 +54,11 @@ def order_view(
     assert case.prediction
     events, [outlook] = case.events(), outlooks([case], clock)
     outlook.alerts = [alert for alert in outlook.alerts if alert.kind != DRIFT]  # it is the plant's
-    is_past_due = bool(outlook.due and outlook.due < clock)
-    level = level_of(outlook.late_probability, is_past_due, late_threshold)
     return OrderView(
         clock=clock,
         revision=case.revision,
         outlook=outlook,
-        level=level if outlook.state in ("open", "held") else None,
+        level=level_of(outlook, clock, late_threshold),
         cancelled=case.is_cancelled,
         attributes=attributes_of(case, events),
         done=[_done(list(bookings)) for _, bookings in groupby(events, _activity)],

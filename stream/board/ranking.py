@@ -1,14 +1,15 @@
 """Where each order stands at the clock, and the order in which a planner should see them."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal, get_args
 
 import polars as pl
-from msgspec import msgpack
 
 from floorcast.models.features import DAY
-from floorcast.stream.outlook import state_of, waited
-from floorcast.stream.watch import Watch
+from floorcast.stream.board.facts import frame_of
+from floorcast.stream.case import Case
+from floorcast.stream.outlook import Outlook, outlooks
 
 Level = Literal["overdue", "likely late", "running long", "could slip", "on track", "usual pace"]
 Group = Literal["open", "quiet", "finished"]
@@ -20,8 +21,6 @@ _FIGURES = dict.fromkeys(("p10", "p50", "p90", "late_probability"), pl.Float64()
 _STANDING = pl.Schema(dict.fromkeys(("case_id", "state", "level"), pl.String()) | _FIGURES)
 _GROUPS = {"open": "open", "held": "open", "ended": "finished"}
 
-_unpack = msgpack.Decoder(Watch).decode
-
 
 @dataclass(frozen=True)
 class Ranking:
@@ -32,11 +31,12 @@ class Ranking:
     feed_silent_since: float | None
 
 
-def level_of(risk: float | None, is_past_due: bool, late_threshold: float) -> Level | None:
-    """None without a due date."""
-    if risk is None:
+def level_of(outlook: Outlook, clock: datetime, late_threshold: float) -> Level | None:
+    """Only an open order with a due date has one."""
+    risk = outlook.late_probability
+    if risk is None or outlook.due is None or _GROUPS.get(outlook.state) != "open":
         return None
-    if is_past_due:
+    if outlook.due < clock:
         return "overdue"
     if risk >= late_threshold:
         return "likely late"
@@ -45,18 +45,14 @@ def level_of(risk: float | None, is_past_due: bool, late_threshold: float) -> Le
 
 def standing_of(facts: pl.DataFrame, clock: float, late_threshold: float) -> pl.DataFrame:
     """For cases that have not ended."""
-    watches = list(map(_unpack, facts["watch"].to_list()))
-    finishes, chances = waited(watches, clock)
-    columns = [
-        facts["case_id"],
-        [state_of(watch, clock) for watch in watches],
-        [level_of(p, w.due < clock, late_threshold) for p, w in zip(chances, watches, strict=True)],
-        [finish.p10.timestamp() for finish in finishes],
-        [finish.p50.timestamp() for finish in finishes],
-        [finish.p90.timestamp() for finish in finishes],
-        chances,
-    ]
-    return pl.DataFrame(dict(zip(_STANDING, columns, strict=True)), _STANDING)
+    now, rows = datetime.fromtimestamp(clock, UTC), []
+    for outlook in outlooks(list(map(Case.load, facts["gist"].to_list())), now):
+        finish = outlook.finish
+        assert finish
+        ends = finish.p10.timestamp(), finish.p50.timestamp(), finish.p90.timestamp()
+        level = level_of(outlook, now, late_threshold)
+        rows.append((outlook.case_id, outlook.state, level, *ends, outlook.late_probability))
+    return frame_of(rows, _STANDING)
 
 
 def rank(facts: pl.DataFrame, standings: list[pl.DataFrame], clock: float) -> Ranking:
@@ -71,7 +67,7 @@ def rank(facts: pl.DataFrame, standings: list[pl.DataFrame], clock: float) -> Ra
     )
     orders = (
         facts.lazy()
-        .drop("watch")
+        .drop("gist")
         .join(pl.concat([_STANDING.to_frame(), *standings]).lazy(), "case_id", "left")
         .with_columns(pl.col("state").fill_null("ended"))
         .with_columns(group=pl.col("state").replace_strict(_GROUPS, default="quiet"))

@@ -32,7 +32,7 @@ export function orderPage(query, refresh) {
   function draw(order) {
     const { outlook } = order, canAsk = plant.model && outlook.finish;
     show(head, heading(order), figures(order));
-    show(alerts, outlook.alerts.length > 0 && card("Alerts", h("ul.alerts", null, outlook.alerts.map((alert) => alertRow(alert, answer))), reply));
+    show(alerts, outlook.alerts.length > 0 && card("Alerts", h("ul.alerts", null, outlook.alerts.map((alert) => alertRow(alert, answer)))));
     show(route, card("Route", timeline(order)));
     show(history, card("How the forecast has moved", forecastChart(order)));
     show(rules, order.rules.length > 0 && card("Rules", h("ul.rules", null, order.rules.map(ruleRow))));
@@ -42,7 +42,7 @@ export function orderPage(query, refresh) {
     explained = order.revision;
   }
 
-  const node = h("div", null, h("a.back", { href: lastList }, "← All orders"), head, alerts,
+  const node = h("div", null, h("a.back", { href: lastList }, "← All orders"), head, alerts, reply,
     h("div.columns", null, h("div", null, route, rules, whatIf), h("div", null, history, why)));
   return { title: id, node, draw, load: () => get("board/order", { case_id: id }) };
 }
