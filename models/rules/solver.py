@@ -65,7 +65,8 @@ class Solver:
             rest = list(witness)
             if choice in rest:
                 rest.remove(choice)
-            if not all(n.accepts(rest) for n in following) and self.witness(following) is None:
+            is_easy = all(node.accepts(rest) for node in following)
+            if not is_easy and self.glance(following, WITNESS_BUDGET + 2 * len(witness)) is None:
                 viable ^= 1 << choice
         return viable
 
@@ -101,7 +102,7 @@ class Solver:
         moves = []
         for place, choice in enumerate(route):
             following = advance(joint, choice)
-            if following is not None and self.witness(following) is not None:
+            if following is not None and self.glance(following) is not None:
                 joint = following
                 moves.append(Move(choice, place))
         ending = self.witness(joint) or ()
