@@ -3,14 +3,10 @@
 from math import inf
 from zoneinfo import ZoneInfo
 
-import numpy as np
-
-from floorcast.models.quantiles import LEVELS, MEDIAN
 from floorcast.stream.alerts.feed import Feed
 from floorcast.stream.alerts.ledger import Ledger
 from floorcast.stream.alerts.wording import lasting, local
 from floorcast.stream.case import Case
-from floorcast.stream.outlook import waited
 from floorcast.stream.watch import Watch
 
 LATE_RISK, OVERDUE, STALLED = KINDS = "late_risk", "overdue", "stalled"
@@ -54,27 +50,28 @@ class Delays:
     def _trouble(self, kind: str, case: Case, watch: Watch, time: float) -> str:
         assert case.prediction
         if kind == STALLED:
-            usual = np.frombuffer(watch.quantiles, np.float32)[len(LEVELS) - 1]
-            return (
-                f"has had no booking since {local(watch.since, self._zone)}, and its next step "
-                f"hardly ever takes over {lasting(usual)}"
-            )
-        if time > watch.since:
-            [finish], [risk] = waited([watch], time)
-            end = finish.p50.timestamp()
-        else:
-            risk = _risk(case)
-            end = time + float(np.frombuffer(watch.quantiles, np.float32)[len(LEVELS) + MEDIAN])
-        due, expected = local(watch.due, self._zone), local(end, self._zone)
+            usual = lasting(case.prediction.next_event_seconds.p90)
+            return f"{self._waiting(case, watch)}, and its next step seldom takes over {usual}"
+        due = local(watch.due, self._zone)
         if kind == OVERDUE:
-            return f"is overdue: it was due on {due} and is expected to finish on {expected}"
+            return f"is overdue: it was due on {due} and {self._waiting(case, watch)}"
+        end = watch.since + case.prediction.remaining_seconds.p50
+        if watch.risky > -inf or end < time:  # the forecast itself no longer tells
+            return f"is now likely to be late for {due}: it {self._waiting(case, watch)}"
+        finish = local(end, self._zone)
         if watch.due < time:
-            return f"will be late: it was due on {due} and is expected to finish on {expected}"
-        why = " is on hold and" if watch.held else " has waited and" * (time > watch.since)
+            return f"will be late: it was due on {due} and is expected to finish on {finish}"
         return (
-            f"{why} is {risk:.0%} likely to be late: "
-            f"it is due on {due} and expected to finish on {expected}"
-        ).lstrip()
+            f"is {_risk(case):.0%} likely to be late: "
+            f"it is due on {due} and expected to finish on {finish}"
+        )
+
+    def _waiting(self, case: Case, watch: Watch) -> str:
+        assert case.prediction
+        if watch.held or not case.prediction.position:
+            return "is on hold" if watch.held else "has not been started"
+        booked = local(case.prediction.timestamp.timestamp(), self._zone)
+        return f"has had no booking since {booked}"
 
     def _relief(self, kind: str, case: Case, watch: Watch) -> str:
         if kind == STALLED:

@@ -1,4 +1,7 @@
-"""Looks at a case after each of its messages, and again whenever one of its timers runs out."""
+"""Looks at a case after each of its messages, and again whenever one of its timers runs out.
+
+Timers follow the feed's time. `limit` is the runner's watermark, or infinite where it has none.
+"""
 
 from math import inf
 from zoneinfo import ZoneInfo
@@ -45,8 +48,8 @@ class Desk:
         watch = None if question.ended else answer.watch
         if not (watch and case.watch and watch.since == case.watch.since):
             case.feed_lost = feed.lost
-        if question.backfill:
-            case.backfilled = max(case.backfilled, question.backfill)
+        if end := question.backfill:  # live events may have passed the history's end already
+            case.backfilled = max(case.backfilled, end if end >= feed.heard else feed.heard + GRACE)
         elif watch and question.asked < feed.heard:
             watch.not_before = feed.heard + GRACE
         case.feed_heard = feed.heard
@@ -73,7 +76,8 @@ class Desk:
             if feed.is_silent:
                 feed.resume(time)
             feed.heard, feed.idle = time, 0
-            self._fire(time, time)
+            if self._silences.any_before(time) or self._deadlines.any_before(time):
+                self._fire(time, time)
 
     def review(self, case: Case, standing: Standing, clock: float) -> None:
         self.rules.review(case, standing, clock)
@@ -121,15 +125,13 @@ class Desk:
             feed.fall_silent()
 
     def _fire(self, silences_until: float, deadlines_until: float) -> None:
-        cases = self._floor
-        if self._deadlines.any_before(deadlines_until):
-            for time, case_id in self._deadlines.before(deadlines_until):
-                if case := cases.get(case_id):
-                    self._miss(case, time)
-        if self._silences.any_before(silences_until):
-            for time, case_id in self._silences.before(silences_until):
-                if case := cases.get(case_id):
-                    self._look(case, time)
+        for timers, until, look in (
+            (self._deadlines, deadlines_until, self._miss),
+            (self._silences, silences_until, self._look),
+        ):
+            for time, case_id in timers.before(until):
+                if case := self._floor.get(case_id):
+                    look(case, time)
 
     def _miss(self, case: Case, time: float) -> None:
         if case.rulebook == self.rules.digest:
@@ -142,11 +144,7 @@ class Desk:
             wake = max(wake, case.watch.not_before)
         if time < case.backfilled:
             wake = min(wake, case.backfilled) if case.watch else inf
-        elif (
-            case.backfilled > -inf
-            and case.alerts
-            and state_of(case.watch, time) in ("open", "held")
-        ):
+        elif case.alerts and state_of(case.watch, time) in ("open", "held"):
             self.ledger.release(case, time)
         case.wakes = wake
         self._silences.set(case.id, wake)

@@ -57,3 +57,14 @@ def test_a_backfill_sends_only_what_holds_at_its_end(model):
     assert raised == {("stuck", k, "raised", end) for k in ("late_risk", "overdue", "stalled")}
     assert story.outlook(end, "abandoned").state == "dormant"
     assert story.send(*history).repeats == len(history)
+
+
+def test_a_backfill_into_a_running_system_waits_for_its_own_last_step(model):
+    story, live = Story(model), MONDAY + 20 * DAY
+    story.send(*traffic(live - DAY, live))
+    *begun, last = flange(len(ROUTE), due=MONDAY, backfill=MONDAY + DAY)
+    for step in (*begun, replace(last, final=True)):
+        story.send(step)
+        story.wait(MINUTE)
+    story.send(*traffic(live, live + DAY))
+    assert not story.alerts
