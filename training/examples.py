@@ -95,6 +95,7 @@ class Examples:
         if model.card.config.chart_size:
             in_turn = time.argsort(kind="stable")
             Neighbours().draw((self.events[r] for r in in_turn), features.numbers, places[in_turn])
+        self.time = time
         self.span_seconds = float(np.ptp(time))
         self.next_activity = np.where(is_last, UNKNOWN, np.roll(codes[:, 0], -1) - 1)
         self._letters = "".join(map(chr, codes[:, 0].tolist()))

@@ -9,6 +9,7 @@ from rapidfuzz.process import cdist
 from torch import Tensor
 
 from floorcast.models import Model
+from floorcast.models.features import Floats
 from floorcast.models.shortlist import Shortlist
 from floorcast.models.waves import Indices
 from floorcast.training.examples import Examples
@@ -28,9 +29,7 @@ def fit_shortlist(model: Model, examples: Examples, cases: Indices, seed: int) -
     answers, vocabulary = model.network.answer(contexts), model.card.vocabulary
     resources = [None, *vocabulary.resources]
     expected = [resources[number] for number in answers.resource_logits.argmax(1).tolist()]
-    age = len(finished) - np.searchsorted(finished, examples.case[rows])
-    weights = 0.5 ** (age / max(MIN_HALF_LIFE, HALF_LIFE_SHARE * len(finished)))
-    weights *= examples.rows.weight.numpy(force=True)[rows]
+    weights = _case_weights(examples, cases)[np.searchsorted(cases, examples.case[rows])]
     weights /= weights.mean()
     model.card.habits = count_habits(examples, rows.tolist(), expected, weights.tolist())
 
@@ -49,6 +48,18 @@ def fit_shortlist(model: Model, examples: Examples, cases: Indices, seed: int) -
     model.shortlist = shortlist.to(clues.device)
     targets, weighing = clues.new_tensor(similarity), clues.new_tensor(weights[goes_on, None])
     _fit_ridge(model.shortlist.similarity, clues, targets, weighing)
+
+
+def _case_weights(examples: Examples, cases: Indices) -> Floats:
+    """Later cases count for more, and so do long ones, which few later cases had time to be."""
+    starts = examples.starts[cases]
+    first, last = examples.time[starts + 1], examples.time[examples.last[starts]]
+    age = np.arange(len(cases))[::-1]
+    recency = 0.5 ** (age / max(MIN_HALF_LIFE, HALF_LIFE_SHARE * len(cases)))
+    latest_start = np.maximum(examples.time.max() - (last - first), first)
+    had_time = recency.cumsum()[np.searchsorted(first, latest_start, "right") - 1] / recency.sum()
+    weights: Floats = np.minimum(recency / had_time, 1)  # or the log's longest case would be all
+    return weights * examples.rows.weight.numpy(force=True)[starts].astype(float)
 
 
 def _choose(counts: Counter[str], size: int, random: np.random.Generator) -> list[str]:
