@@ -13,13 +13,15 @@ class Stretch(NamedTuple):
 
     low: float = 1
     high: float = 1
+    pad: float = 0
+    """Seconds added to those over it: no factor widens an interval of no width."""
 
     def __call__(self, seconds: Floats) -> Floats:
         """[events, levels], the median in the middle. As the time heads do, it works on roots."""
         middle, roots = seconds.shape[1] // 2, np.sqrt(seconds)
         factors = np.repeat([self.low, 1, self.high], [middle, 1, middle])
         moved = roots + (factors - 1) * (roots - roots[:, middle, None])
-        return np.square(moved.clip(0))
+        return np.square(moved.clip(0)) + np.repeat([0, self.pad], [middle + 1, middle])
 
 
 class Naive(NamedTuple):

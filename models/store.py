@@ -132,14 +132,18 @@ class ModelStore:
         return version
 
     def prune(self, keep: int) -> None:
-        """Keeps the newest versions, those pointed to, and the last one trained on a log."""
-        versions = self.versions()
-        kept = {*versions[-keep:], self.pinned(), self._pointer("current")}
-        for version in reversed(versions):
+        """Keeps the newest versions, those pointed to, and those that one may want back.
+
+        These are the last one trained on a log, and the last before the weights changed.
+        """
+        versions, by_weights, by_hand = self.versions(), {}, None
+        for version in versions:
             with suppress(FloorcastError):
-                if self.describe(version).origin == BY_HAND:
-                    kept.add(version)
-                    break
+                about = self.describe(version)
+                by_weights[about.checksum] = version
+                by_hand = version if about.origin == BY_HAND else by_hand
+        kept = {*versions[-keep:], *sorted(by_weights.values(), key=int)[-2:], by_hand}
+        kept |= {self.pinned(), self._pointer("current")}
         for version in self._numbers():
             # A later folder with no description may be one that is being written.
             if version not in kept and int(version) < int(versions[-1]):

@@ -1,5 +1,7 @@
 """Widens or narrows a model's intervals until a tenth of the outcomes lie on either side."""
 
+from math import inf
+
 import numpy as np
 
 from floorcast.models.calibration import Calibration, Naive, Stretch
@@ -7,24 +9,34 @@ from floorcast.models.features import Floats
 from floorcast.training.scoring import Guesses, Outcomes
 
 TAIL = 0.1
-NARROW_TAIL = 0.07  # narrowing stops here: the cases to come will be less like the past
-FACTORS = np.geomspace(1 / 2, 2, 29)  # the middle one is 1
-PRIOR_CASES = 15  # as if so many more had borne the network out
+NARROW_TAIL = 0.08  # narrowing stops here: the cases to come will be less like the past
+FACTORS = 2 ** (np.arange(-14, 29) / 14)
+PRIOR_CASES = 15  # as if so many more had borne the earlier stretch out
+PAD_SECONDS = 2  # steps that a system books together come about so far apart
 
 
 def calibrate(raw: Guesses, naive: Guesses, outcomes: Outcomes) -> Calibration:
     """`raw` are the forecasts of a model that has no calibration and has not seen these cases."""
-    assert raw.next_seconds is not None and raw.remaining_seconds is not None
     assert naive.next_seconds is not None and naive.remaining_seconds is not None
     pairs = zip(raw.next_activity, outcomes.next_activity, strict=True)
     right = [guess == truth for guess, truth in pairs if truth]
     times = naive.next_seconds[:, 1].tolist(), naive.remaining_seconds[:, 1].tolist()
-    return Calibration(
-        next_time=_stretch(raw.next_seconds, outcomes.next_seconds, outcomes),
-        remaining=_stretch(raw.remaining_seconds, outcomes.remaining_seconds, outcomes),
-        accuracy=sum(right) / max(len(right), 1),
-        naive=dict(zip(outcomes.activity, map(Naive, naive.next_activity, *times), strict=True)),
-    )
+    usual = dict(zip(outcomes.activity, map(Naive, naive.next_activity, *times), strict=True))
+    accuracy = sum(right) / max(len(right), 1)
+    return restretched(Calibration(accuracy=accuracy, naive=usual), raw, outcomes)
+
+
+def restretched(
+    earlier: Calibration, raw: Guesses, outcomes: Outcomes, half_life: float = inf
+) -> Calibration:
+    """A bound counts half as much if its date passed `half_life` seconds earlier."""
+    assert raw.next_seconds is not None and raw.remaining_seconds is not None
+    heads = {
+        "next_time": (earlier.next_time, raw.next_seconds, outcomes.next_seconds),
+        "remaining": (earlier.remaining, raw.remaining_seconds, outcomes.remaining_seconds),
+    }
+    fresh = {name: _stretch(*head, outcomes, half_life) for name, head in heads.items()}
+    return earlier.model_copy(update=fresh)
 
 
 def calibrated(raw: Guesses, calibration: Calibration) -> Guesses:
@@ -35,20 +47,31 @@ def calibrated(raw: Guesses, calibration: Calibration) -> Guesses:
     )
 
 
-def _stretch(quantiles: Floats, truth: Floats, outcomes: Outcomes) -> Stretch:
+def _stretch(
+    earlier: Stretch, quantiles: Floats, truth: Floats, outcomes: Outcomes, half_life: float
+) -> Stretch:
     """A bound is judged once its date has passed, whether the case has finished or not.
 
     Finished cases alone would be the short ones, and would never show a bound to be too low.
     """
-    lows, _, highs = np.stack([Stretch(factor, factor)(quantiles) for factor in FACTORS]).T
+    watched, over = outcomes.watched_seconds, truth - quantiles[:, 2]
+    pad = PAD_SECONDS if ((over > 0) & (over <= PAD_SECONDS)).mean() > TAIL / 4 else earlier.pad
+    lows, _, highs = np.stack([Stretch(each, each, pad)(quantiles) for each in FACTORS]).T
 
-    def least_factor(bounds: Floats, is_upper: bool) -> float:  # bounds: [rows, factors]
-        judged = bounds[:, len(FACTORS) // 2] < outcomes.watched_seconds
-        seen = np.minimum(truth, outcomes.watched_seconds)[judged, None]
-        misses = seen > bounds[judged] if is_upper else truth[judged, None] < bounds[judged]
-        enough = misses.sum(0) <= np.where(FACTORS < 0.999, NARROW_TAIL, TAIL) * judged.sum()
-        best = enough.argmax() if enough.any() else -1
-        cases = len(np.unique(outcomes.trace[judged]))
-        return float(FACTORS[best] ** (cases / (cases + PRIOR_CASES)))
+    def factor(prior: float, bound: Floats, misses: Floats) -> float:  # misses: [rows, factors]
+        age = np.nan_to_num(watched - bound)
+        weights = (age > 0) * 0.5 ** (age.clip(0) / half_life)
+        tails = np.where(FACTORS < 1, NARROW_TAIL, TAIL)
+        enough = weights @ misses <= tails * weights.sum()
+        by_case = np.zeros(len(outcomes.traces))
+        np.maximum.at(by_case, outcomes.trace, weights)
+        trust = by_case.sum() / (by_case.sum() + PRIOR_CASES)
+        return float(
+            FACTORS[enough.argmax() if enough.any() else -1] ** trust * prior ** (1 - trust)
+        )
 
-    return Stretch(least_factor(lows, False), least_factor(highs, True))
+    return Stretch(
+        factor(earlier.low, quantiles[:, 0], truth[:, None] < lows),
+        factor(earlier.high, quantiles[:, 2], np.minimum(truth, watched)[:, None] > highs),
+        pad,
+    )

@@ -60,13 +60,14 @@ def test_a_missing_or_damaged_version_is_not_chosen(store, verb):
     assert store.current() == "2"
 
 
-def test_pruning_keeps_the_newest_the_served_and_the_one_trained_on_a_log(store):
+def test_pruning_keeps_the_newest_the_served_and_those_to_go_back_to(store):
     model = store.load("1", "cpu")
     (store.place / "versions/3").mkdir()  # what a killed trainer leaves
-    for _ in range(3):
+    for change in (1, 0, 1, 0, 0):
+        model.network.step_head.bias += change
         store.add(model, "retrained from 2")
     store.prune(keep=2)
-    assert sorted(path.name for path in (store.place / "versions").iterdir()) == list("1256")
+    assert sorted(path.name for path in (store.place / "versions").iterdir()) == list("12578")
 
 
 def test_the_trainer_needs_one_source(store):

@@ -37,6 +37,8 @@ class Snapshot:
     is_recent: Flags
     recent_seconds: float
     """Long enough for many cases to start, and for slow ones to finish."""
+    intake_seconds: float
+    """Long enough for the former."""
 
 
 class Pool:
@@ -85,13 +87,14 @@ class Pool:
 
         first, last = np.array([[t[i].timestamp.timestamp() for t in traces] for i in (0, -1)])
         long_case = np.quantile((last - first)[~unfinished], 0.8) if not unfinished.all() else 0
-        many_started = np.sort(first[is_gathered])[-RECENT_CASES:][0]
-        recent_seconds = float(max(now - many_started, 2 * long_case, 1))
+        intake_seconds = max(now - float(np.sort(first[is_gathered])[-RECENT_CASES:][0]), 1)
+        recent_seconds = max(intake_seconds, 2 * float(long_case))
         order = first.argsort(kind="stable")
         history = History(traces, unfinished.tolist(), now).only(order)
         is_recent = is_gathered & (first >= now - recent_seconds)
         marks = marks_of(history.traces)
-        return Snapshot(history, marks, is_gathered[order], is_recent[order], recent_seconds)
+        flags = is_gathered[order], is_recent[order]
+        return Snapshot(history, marks, *flags, recent_seconds, intake_seconds)
 
 
 def _not_gathered(champion: Model, gathered: list[list[Event]], now: float) -> list[Trace]:

@@ -50,7 +50,8 @@ class Decision(Struct):
     outcome: Outcome
     champion: str
     served: str
-    verdict: Verdict
+    verdict: Verdict | None
+    """None if no challenger was due."""
 
     def __str__(self) -> str:
         verdict = self.verdict
@@ -59,10 +60,12 @@ class Decision(Struct):
             "recalibrated": f"recalibrated version {self.champion} as {self.served}",
             "kept": f"kept version {self.champion}",
         }
+        told = f"{self.time:%Y-%m-%d %H:%M}, on {self.cause}: {act[self.outcome]}"
+        if verdict is None:
+            return told
         return (
-            f"{self.time:%Y-%m-%d %H:%M}, on {self.cause}: {act[self.outcome]}. On "
-            f"{verdict.cases:,} cases the challenger gained {verdict.gain:+.1%}, and at least "
-            f"{verdict.least_gain:+.1%}{', but raised one error' if verdict.harms else ''}"
+            f"{told}. On {verdict.cases:,} cases the challenger gained {verdict.gain:+.1%}, and at "
+            f"least {verdict.least_gain:+.1%}{', but raised one error' if verdict.harms else ''}"
         )
 
 
