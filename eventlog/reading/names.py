@@ -14,8 +14,9 @@ _ID_NAME = re.compile(
     r"(?i:(?:\b|_)(?:id|no|nr|code|key|sku)|nummer|#"
     r"|(?:part|item|serial|material|order|lot|batch|customer)[ _]?number)\.?$|[a-z]I[Dd]$"
 )
-_ID_SUFFIXES = ["", "id", "number", "no", "nr", "num", "key", "nummer", "code", "name"]
-_NAME_SUFFIXES = ["name", "description", "desc", "text", "shorttext", "en", *_ID_SUFFIXES, "type"]
+_ID_SUFFIXES = ["", "id", "number", "no", "nr", "num", "key", "nummer", "code", "name", "号"]
+_NAME_SUFFIXES = ["name", "description", "desc", "text", "shorttext", "bezeichnung", "名称", "en"]
+_NAME_SUFFIXES += [*_ID_SUFFIXES, "type"]
 TIME_WORDS = ["timestamp", "datetime", "time", "at", "ts", "date", "on", "dt", "utc", "zeitpunkt"]
 TIME_WORDS += ["zeit", "uhrzeit", "datum", ""]
 
@@ -25,7 +26,7 @@ def _spelled(stems: str, suffixes: Sequence[str] = ("",)) -> list[str]:
 
 
 def _times(stems: str) -> list[str]:
-    words = ("timestamp", "time", "date", "ts")
+    words = ("timestamp", "time", "date", "ts", "datede", "data", "datade", "fecha", "fechade")
     return _spelled(stems, TIME_WORDS) + [word + stem for stem in stems.split() for word in words]
 
 
@@ -36,35 +37,40 @@ _USUAL: dict[Role, list[str]] = {
         "workorder productionorder prodorder "
         "manufacturingorder shoporder joborder processorder wo mo job order fertigungsauftrag "
         "auftrag auftrags aufnr fall of ordredefabrication orden ordine 工单 ticket incident "
-        "traveler traveller lot batch charge sfc serial serien workpiece",
+        "ordendefabricacion ordemdeproducao commessa werkorder zlecenie fa wipentity "
+        "traveler traveller lot batch charge sfc serial serien workpiece container",
         _ID_SUFFIXES,
     ),
     "activity": _spelled(
         "conceptname activity operation processstep routingstep workstep step task aktivitat "
         "arbeitsgang vorgang vorgangs arbeitsschritt tatigkeit ltxa1 vornr activite actividad "
-        "operacion attivita operazione atividade activiteit 工序 oper op act action stage phase",
+        "operacion attivita operazione atividade operacao activiteit bewerking operacja 工序 工程 "
+        "oper opr op act action stage phase fase",
         _NAME_SUFFIXES,
     )
     + _spelled("eventname eventtype event ereignis"),
     "timestamp": _spelled("timetimestamp timestamp")
     + _times(
-        "actualend actualfinish complete completed completion end ended finish finished "
+        "actualend actualfinish actend actfinish complete completed completion end ended ending "
+        "finish finished "
         "operationend activityend stepend eventend istende ende fertig fin stop done trackout "
-        "clockout "
+        "clockout moveout fine fim "
         "event activity confirmation confirmed booking booked posting transaction "
         "ruckmelde buchungs"
     )
     + _spelled("zeitstempel horodatage fechahora fecha iedd budat 时间")
     + TIME_WORDS[:-1],
     "start_timestamp": _times(
-        "actualstart start started begin operationstart activitystart stepstart eventstart "
-        "iststart beginn debut inicio trackin clockin"
+        "actualstart actstart start started starting begin "
+        "operationstart activitystart stepstart eventstart "
+        "iststart beginn debut inicio inizio trackin clockin movein"
     )
     + _spelled("isdd"),
     "resource": _spelled(
         "orgresource resource ressource machine workcenter workcentre workstation station "
         "equipment maschine arbeitsplatz arbpl maquina macchina recurso operator worker employee "
-        "performer originator technician assignee user mitarbeiter",
+        "performer originator technician assignee user mitarbeiter wc postedetravail "
+        "centrodetrabajo maszyna maskin 设备 設備",
         _NAME_SUFFIXES,
     ),
     "due": _times("due orderdue casedue promise promised")
@@ -76,6 +82,8 @@ _RANKS = {
     role: {name: rank for rank, name in reversed(list(enumerate(names)))}
     for role, names in _USUAL.items()
 }
+VAGUE_ACTIVITIES = frozenset({"process", "description", "shorttext", "bezeichnung", "kurztext"})
+"""These name a step in some exports, and a part or a remark in others."""
 STARTS = frozenset({"start", "started", "begin"})
 COMPLETES = frozenset({"complete", "completed", "end", "ended", "finish", "finished"})
 

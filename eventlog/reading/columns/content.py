@@ -6,9 +6,10 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from floorcast.eventlog.log_format import Role
-from floorcast.eventlog.reading.columns.times import holds_dates, read_times
+from floorcast.eventlog.reading.columns.times import holds_dates, read_times, sample
 
 _MAX_CANDIDATES = 30
+_ROWS = 2000
 _PLANNED = re.compile("(?i)plan|sched|target|due|promis|expect|requ|estim|forecast|soll")
 
 
@@ -16,11 +17,13 @@ def by_content(cells: pl.DataFrame, free: list[str], found: dict[Role, str]) -> 
     """`found`, with what is missing filled in if only one reading is possible."""
     found = dict(found)
     if "timestamp" not in found:
-        dated = [name for name in free if holds_dates(cells[name]) and not _PLANNED.search(name)]
+        dated = _dated(cells, free)
         if "case_id" in found and (len(dated) > 1 or "start_timestamp" in found):
             dated = [name for name in dated if varies(cells[name], cells[found["case_id"]])]
         if len(dated) == 1:
             found["timestamp"] = dated[0]
+        elif "start_timestamp" not in found and (span := _start_and_end(cells, dated)):
+            found["start_timestamp"], found["timestamp"] = span
         elif not dated and "start_timestamp" in found:
             found["timestamp"] = found.pop("start_timestamp")
     if "timestamp" in found and not {"case_id", "activity"} <= found.keys():
@@ -30,10 +33,52 @@ def by_content(cells: pl.DataFrame, free: list[str], found: dict[Role, str]) -> 
     return found
 
 
+def finer_timestamp(cells: pl.DataFrame, free: list[str], days: str) -> str | None:
+    """Where the timestamp has only days, the one column that has the same days with their times."""
+    midnights = _times(cells[days].head(_ROWS))
+    if (midnights != midnights.dt.truncate("1d")).any():
+        return None
+    times = [_times(cells[name].head(_ROWS)).alias(name) for name in _dated(cells, free)]
+    finer = [
+        column.name
+        for column in times
+        if (column != midnights).any() and (column.dt.truncate("1d") == midnights).all()
+    ]
+    return finer[0] if len(finer) == 1 else None
+
+
+def names_steps(column: pl.Series, cases: pl.Series) -> bool:
+    """Whether it holds words that recur all through the log and change within a case."""
+    recurs = column.null_count() < 0.05 * len(column) and column.n_unique() <= len(column) / 2
+    return recurs and not holds_numbers(column) and varies(column, cases)
+
+
+def holds_numbers(column: pl.Series) -> bool:
+    return all(value.replace(".", "").isdigit() for value in sample(column))
+
+
 def varies(column: pl.Series, cases: pl.Series) -> bool:
     """Whether some case has more than one value."""
     pairs = pl.DataFrame({"case": cases, "value": column}).drop_nulls()
     return pairs.n_unique() > pairs["case"].n_unique()
+
+
+def _dated(cells: pl.DataFrame, free: list[str]) -> list[str]:
+    return [name for name in free if holds_dates(cells[name]) and not _PLANNED.search(name)]
+
+
+def _times(column: pl.Series) -> pl.Series:
+    return read_times(column, None, ZoneInfo("UTC"))["first"]
+
+
+def _start_and_end(cells: pl.DataFrame, dated: list[str]) -> tuple[str, str] | None:
+    """Two dates, of which the left one is never the later, and neither is a case's own."""
+    if len(dated) != 2:
+        return None
+    start, end = (_times(cells[name]) for name in dated)
+    kinds = start.n_unique(), end.n_unique()
+    is_span = (start < end).any() and (start <= end).all() and 2 * min(kinds) > max(kinds)
+    return (dated[0], dated[1]) if is_span else None
 
 
 def _readings(
@@ -48,7 +93,7 @@ def _readings(
         and 2 <= kinds[name] <= cells.height / 2
         and not holds_dates(cells[name])
     ][:_MAX_CANDIDATES]
-    times = read_times(cells[found["timestamp"]], None, ZoneInfo("UTC"))["first"].dt.epoch()
+    times = _times(cells[found["timestamp"]]).dt.epoch()
     readings = []
     for case in [found["case_id"]] if "case_id" in found else repeating:
         is_case = "case_id" in found or _comes_and_goes(cells[case], times)

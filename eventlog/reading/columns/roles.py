@@ -4,10 +4,16 @@ import polars as pl
 
 from floorcast.eventlog.errors import FloorcastError
 from floorcast.eventlog.log_format import REQUIRED_ROLES, ROLES, TIME_ROLES, LogFormat, Role
-from floorcast.eventlog.reading.columns.content import by_content, varies
+from floorcast.eventlog.reading.columns.content import (
+    by_content,
+    finer_timestamp,
+    holds_numbers,
+    names_steps,
+    varies,
+)
 from floorcast.eventlog.reading.columns.split_times import holds_clocks, join, join_dates_and_clocks
 from floorcast.eventlog.reading.columns.times import holds_dates, sample
-from floorcast.eventlog.reading.names import JOINED, attribute_name, key, rank
+from floorcast.eventlog.reading.names import JOINED, VAGUE_ACTIVITIES, attribute_name, key, rank
 from floorcast.eventlog.reading.records import ATTRIBUTES
 from floorcast.eventlog.reading.table import Table
 from floorcast.eventlog.reading.values import TRUTH, shown
@@ -30,12 +36,17 @@ def find_roles(table: Table, chosen: Found, learned: LogFormat) -> Found:
     for role, wanted in learned.columns.items():
         if role not in found and (name := _column(table, wanted)) in _free(table, found):
             found[role] = name or wanted
+    guessed_time = "timestamp" not in found
     for role in ROLES:
         attributes = () if role in REQUIRED_ROLES else learned.attribute_types
         free = [name for name in _free(table, found) if attribute_name(name) not in attributes]
         if role not in found and (name := _by_name(table, role, free, found)):
             found[role] = name
     join_dates_and_clocks(table, found)
+    days = found.get("timestamp") if guessed_time else None
+    if days and (finer := finer_timestamp(table.cells, _free(table, found), days)):
+        table.notes.append(f"Took {shown(finer)} for timestamp, since {shown(days)} has only days.")
+        found["timestamp"] = finer
     named, found = found, by_content(table.cells, _free(table, found), found)
     if missing := [role for role in REQUIRED_ROLES if role not in found]:
         raise FloorcastError(
@@ -99,6 +110,9 @@ def _by_name(table: Table, role: Role, free: list[str], found: Found) -> str | N
         fitting.sort(key=lambda column: column.null_count() > len(column) / 2)
     elif "case_id" in found and role in ("activity", "timestamp", "start_timestamp"):
         fitting = _of_steps(fitting, table.cells[found["case_id"]], role in REQUIRED_ROLES)
+    if role == "activity" and "case_id" in found:
+        vague = [table.cells[name] for name in free if key(name) in VAGUE_ACTIVITIES]
+        fitting = _words_first(fitting, vague, table.cells[found["case_id"]])
     if (
         role == "timestamp"
         and "case_id" in found
@@ -129,6 +143,19 @@ def _of_steps(columns: list[pl.Series], cases: pl.Series, needed: bool) -> list[
     if not columns or (needed and not columns[1:]) or not cases.is_duplicated().any():
         return columns
     return [column for column in columns if varies(column, cases)] or (columns if needed else [])
+
+
+def _words_first(
+    usual: list[pl.Series], vague: list[pl.Series], cases: pl.Series
+) -> list[pl.Series]:
+    """An operation's number is its place in a routing: 20 is another step for another part."""
+    if usual and not holds_numbers(usual[0]):
+        return usual
+    kinds = usual[0].n_unique() if usual else 0
+    for column in usual + vague:
+        if names_steps(column, cases) and 2 * column.n_unique() > kinds:
+            return [column, *(other for other in usual if other is not column)]
+    return usual
 
 
 def _is_the_orders(table: Table, column: pl.Series, free: list[str], found: Found) -> bool:

@@ -13,6 +13,9 @@ from floorcast.eventlog import FloorcastError, LogFormat
         "Auftragsnummer,Arbeitsgang,Zeitstempel,Arbeitsplatz",
         "PROC_INST_ID_,ACT_NAME_,END_TIME_,ASSIGNEE_",
         "AUFNR,LTXA1,BUDAT,ARBPL",
+        "Commessa,Fase,Data fine,Macchina",
+        "Orden de fabricación,Operación,Fecha fin,Centro de trabajo",
+        "工单号,工序名称,时间,设备",
         "Job #,Step Name,Finish Time (UTC),Station",
         "dbo.log.LotId,dbo.log.Step,dbo.log.TrackOutTime,dbo.log.Equipment",
     ],
@@ -48,6 +51,40 @@ def test_columns_are_found_by_content(tmp_path, shop_events, header):
     log = read(tmp_path, as_csv(header + unnamed(shop_events, "activity", "timestamp", "case_id")))
     found = [(event.case_id, event.activity) for event in log.events()]
     assert found == [(event.case_id, event.activity) for event in shop_events]
+
+
+@pytest.mark.parametrize(
+    "header", ["Step,Process", "Operation No,Task", "Activity,Opr. short text", "Seq,Description"]
+)
+def test_a_steps_name_beats_its_place_in_the_routing(tmp_path, header):
+    routes = [["Saw", "Turn", "Pack"], ["Mill", "Pack"]] * 3
+    rows = [
+        [f"WO{case}", 10 * place, step, f"2024-03-1{place}"]
+        for case, route in enumerate(routes)
+        for place, step in enumerate(route, 1)
+    ]
+    log = read(tmp_path, as_csv([["Job", *header.split(","), "Date"], *rows]))
+    assert [[event.activity for event in trace] for trace in log.traces()] == routes
+
+
+def test_numbered_steps_stay_beside_a_parts_description(tmp_path):
+    rows = [[case, step, f"Part {case}", f"2024-03-1{step}"] for case in "AB" for step in "123"]
+    log = read(tmp_path, as_csv([["Job", "Step", "Description", "Date"], *rows]))
+    assert log.format.columns["activity"] == "Step"
+
+
+def test_a_day_gives_way_to_the_same_day_with_its_time(tmp_path):
+    rows = [[*row[:3], row[2][:10]] for row in ROWS]
+    log = read(tmp_path, as_csv([["Job", "Step", "Scanned", "Posting Date"], *rows]))
+    assert log.frame["timestamp"].to_list() == [event.timestamp for event in EVENTS]
+
+
+def test_two_unnamed_dates_are_a_start_and_an_end_only_if_always_in_order(tmp_path):
+    text = "Job,Step,Von,Bis\n1,Saw,2024-03-11,2024-03-12\n1,Pack,2024-03-13,2024-03-14\n"
+    columns = read(tmp_path, text).format.columns
+    assert (columns["start_timestamp"], columns["timestamp"]) == ("Von", "Bis")
+    with pytest.raises(FloorcastError, match="--timestamp-column"):
+        read(tmp_path, text + "2,Saw,2024-03-16,2024-03-15\n")
 
 
 def test_two_readings_are_refused_and_a_setting_decides(tmp_path, shop_events):
