@@ -114,12 +114,12 @@ def shuffled_prefixes(config):
     return {"minutes": scored, "seconds": time.process_time() - started}
 
 
-def gpt(name, merged):
-    """Operations without their machines. The end is one more thing to forecast."""
+def gpt(name):
+    """Operations without machines or repeats. The end is one more thing to forecast."""
 
     def cut(trace):
         steps = [replace(event, activity=event.activity.split(" - ")[0]) for event in trace]
-        return [next(run) for _, run in groupby(steps, lambda e: e.activity)] if merged else steps
+        return [next(run) for _, run in groupby(steps, lambda e: e.activity)]
 
     traces = finished(event for trace in public_log("Production") for event in cut(trace))
     taught, scored = first_and_rest(traces, 0.8)
@@ -175,12 +175,9 @@ def show_cnn_daee(results):
 
 
 def show_gpt(results):
-    rows = []
-    for cut, merged in (("merged", True), ("kept", False)):
-        runs = [results.get(f"gpt {name} {cut}", gpt, name, merged) for name in ("gpt", "default")]
-        theirs = "0.783" if merged else "-"
-        rows.append([f"repeats {cut}", theirs, *(f"{run['accuracy']:.3f}" for run in runs)])
-    show("GPT: accuracy", ["", "paper", "`gpt`", "`default`"], rows)
+    runs = [results.get(f"gpt {name}", gpt, name) for name in ("gpt", "default")]
+    row = ["0.783", *(f"{run['accuracy']:.3f}" for run in runs)]
+    show("GPT: accuracy", ["paper", "`gpt`", "`default`"], [row])
 
 
 def show_sanep(results):
