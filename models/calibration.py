@@ -21,7 +21,9 @@ class Stretch(NamedTuple):
         middle, roots = seconds.shape[1] // 2, np.sqrt(seconds)
         factors = np.repeat([self.low, 1, self.high], [middle, 1, middle])
         moved = roots + (factors - 1) * (roots - roots[:, middle, None])
-        return np.square(moved.clip(0)) + np.repeat([0, self.pad], [middle + 1, middle])
+        stretched: Floats = np.square(moved.clip(0))
+        stretched[:, middle + 1 :] += self.pad
+        return stretched
 
 
 class Naive(NamedTuple):

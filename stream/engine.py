@@ -51,7 +51,8 @@ class Engine:
         self._model_in_force = (lambda: self.model) if isinstance(model, Model) else model
         model = model if isinstance(model, Model) else model()
         log_format = (log_format or LogFormat()).over(model.log_format)
-        self.model, self._log_format = model, log_format
+        self.model: Model = model
+        self._log_format = log_format
         self.decoder = Decoder(log_format)
         self.floor = Floor()
         self.clock = -inf
