@@ -27,6 +27,17 @@ def test_a_trunk_reads_its_window_and_no_more(kind):
     torch.testing.assert_close(last_summary(trunk, changed)[0], last_summary(trunk, vectors)[0])
 
 
+@pytest.mark.parametrize("kind", ["gru", "lstm"])
+def test_long_cases_in_one_call_equal_their_waves_one_by_one(kind):
+    trunk, sizes = trunk_of(kind, layers=2), torch.tensor([3] * 100 + [2] * 100 + [1] * 100)
+    vectors, state, summaries = torch.randn(600, 8), torch.zeros(3, trunk.state_size), []
+    for wave in vectors.split(sizes.tolist()):
+        summary, after = trunk(wave, None, torch.tensor([len(wave)]), state[: len(wave)])
+        state = torch.cat([after, state[len(wave) :]])
+        summaries.append(summary)
+    torch.testing.assert_close(trunk(vectors, None, sizes, None), (torch.cat(summaries), state))
+
+
 def test_a_decoder_runs_only_the_new_event_through_its_layers():
     trunk, rows = trunk_of("decoder", layers=2), []
     _, state = last_summary(trunk, torch.randn(500, 8))
