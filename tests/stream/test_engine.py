@@ -54,6 +54,12 @@ def test_a_prediction_has_the_contract_s_fields(model, trace):
     assert message["suffix"][-1]["activity"] == trace[-1].activity
 
 
+def test_no_case_is_done_before_its_next_step(model, shop_events):
+    for prediction in Engine(model).step(shop_events[:1000], NOW).predictions:
+        step, end = prediction.next_event_seconds, prediction.remaining_seconds
+        assert step.p10 <= end.p10 and step.p50 <= end.p50 and step.p90 <= end.p90
+
+
 @settings(max_examples=15)
 @given(batch=st.integers(1, 300), restart=st.integers(0, 300))
 def test_neither_batches_nor_a_restart_change_an_answer(model, shop_events, batch, restart):
