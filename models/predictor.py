@@ -96,7 +96,7 @@ class Predictor:
     def _advance(self, waves: Waves, codes: Tensor, numbers: Tensor) -> Tensor:
         cases = self._tensor(waves.cases)
         contexts, self._states[cases] = self._model.network.advance(
-            codes, numbers, torch.as_tensor(waves.sizes), self._states[cases]
+            codes, numbers, torch.as_tensor(waves.sizes, device="cpu"), self._states[cases]
         )
         return contexts
 

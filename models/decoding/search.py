@@ -198,7 +198,10 @@ class Search:
             live.memories[rows] = memories
             numbers = self._tensor(features.numbers).to(self._like.dtype)
             live.contexts[there], live.states[there] = self._model.network.advance(
-                self._tensor(features.codes), numbers, torch.as_tensor(sizes), live.states[there]
+                self._tensor(features.codes),
+                numbers,
+                torch.as_tensor(sizes, device="cpu"),
+                live.states[there],
             )
         return live
 

@@ -52,7 +52,7 @@ def advance(
     like = model.network.step_head.weight
     codes = torch.as_tensor(features.codes, device=like.device)
     numbers = torch.as_tensor(features.numbers).to(like)
-    return model.network.advance(codes, numbers, torch.as_tensor(sizes), states)
+    return model.network.advance(codes, numbers, torch.as_tensor(sizes, device="cpu"), states)
 
 
 @torch.inference_mode()
