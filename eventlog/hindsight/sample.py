@@ -1,5 +1,6 @@
 """Finished cases laid out as rows, and an attribute's values on them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,14 @@ from floorcast.eventlog.messages import Event, Value
 
 MAX_STEPS = 15
 """Of each case, from its start."""
+
+# As pandas, spreadsheets, databases and people write one: 5 days 06:59:00, 126:59, P5DT7H, 5d 7h.
+_SPAN = re.compile(
+    r"(?i)(?=.*\d)p?(?:(\d+)(?: ?d(?:ays?)?,? ?|[ .]))?t?"
+    r"(?:(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?"
+    r"|(?:(\d+) ?h[a-z]*,? ?)?(?:(\d+) ?m(?:in[a-z]*)?,? ?)?(?:(\d+) ?s[a-z]*)?)"
+)
+_SPAN_SECONDS = (86_400, 3600, 60, 1, 3600, 60, 1)
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ class Column:
 
     @cached_property
     def numbers(self) -> Floats:
-        """NaN where a value is no number."""
+        """NaN where a value is no number. A span of time is its seconds."""
         return np.array([_number(value) for value in self.values])
 
 
@@ -77,4 +86,5 @@ def _number(value: Value) -> float:
     try:
         return float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError):
-        return np.nan
+        span = _SPAN.fullmatch(str(value)[:60])
+        return float(np.array(span.groups("0"), float) @ _SPAN_SECONDS) if span else np.nan

@@ -156,7 +156,8 @@ def _is_moment(dates: Floats, later: Floats, now: Floats, planned: bool) -> bool
     if len(dates) < MIN_WITNESSES:
         return False
     if distinct(dates % DAY) <= 2:  # dates alone, and a good shop does finish on the planned day
-        return not planned and equals(dates // DAY - now // DAY, later // DAY - now // DAY)
+        given, true = dates // DAY - now // DAY, later // DAY - now // DAY
+        return not planned and (equals(given, true) or _trails(given, true))
     # A constant difference is a time zone; a small one, the delay until the record was closed.
     errors = np.abs(dates - later - np.median(dates - later))
     spread = np.quantile(np.abs(later - now - np.median(later - now)), MOSTLY)
@@ -165,6 +166,12 @@ def _is_moment(dates: Floats, later: Floats, now: Floats, planned: bool) -> bool
             bool(np.quantile(errors, MOSTLY) < min(60, spread / 20)) and distinct(dates % DAY) > 24
         )
     return bool(np.quantile(errors, MOSTLY) < spread / 20)
+
+
+def _trails(given: Floats, true: Floats) -> bool:
+    """As the day of shipping trails the last step. A promise this close is often missed."""
+    is_varied = len(true) >= 6 * MIN_WITNESSES and distinct(true) >= MIN_WITNESSES
+    return is_varied and (given >= true).mean() > 0.98 and rank_correlation(given, true) > 0.9
 
 
 def _is_duration(values: Floats, seconds: Floats, planned: bool) -> bool:

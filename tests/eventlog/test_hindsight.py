@@ -53,6 +53,10 @@ LEAKS = {
     "end as spreadsheet date": lambda t, i: end(t).timestamp() / 86400 + 25569,
     "end as digits": lambda t, i: int(f"{end(t):%Y%m%d}"),
     "record closed": lambda t, i: (end(t) + timedelta(hours=chance(t).random())).isoformat(),
+    "shipped": lambda t, i: f"{end(t) + timedelta(days=chance(t).randrange(3)):%F}",
+    "span": lambda t, i: str(end(t) - t[0].timestamp),
+    "span on a clock": lambda t, i: f"{int(hours(t))}:{int(hours(t) % 1 * 60):02}",
+    "span in units": lambda t, i: f"{int(hours(t) // 24)}d {int(hours(t) % 24)}h",
     "inspection time": lambda t, i: next(
         (e.timestamp.isoformat() for e in t if e.activity == "Final Inspection"), None
     ),
