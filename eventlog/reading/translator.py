@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 from zoneinfo import ZoneInfo
 
 import msgspec
 
 from floorcast.eventlog.errors import MessageError
 from floorcast.eventlog.log_format import REQUIRED_ROLES, ROLES, TIME_ROLES, LogFormat, Role
-from floorcast.eventlog.messages import Acknowledge, Event, Message, Order, Void
+from floorcast.eventlog.messages import Acknowledge, Event, Message, Order, Status, Void
 from floorcast.eventlog.reading.dates import (
     YEARS,
     AmbiguousDate,
@@ -65,7 +65,7 @@ class Translator:
         if "backfill" not in self._known and "backfill" in record:
             fields["backfill"] = self._field("timestamp", "backfill", record.pop("backfill"))
         if kind is Order:
-            fields["status"] = tidy(str(record.pop("status", ""))).lower() or None
+            fields["status"] = _status(record.pop("status", ""))
             route = record.pop("route", message.get("route"))
             fields["route"] = list(map(self._planned, route)) if type(route) is list else route
         elif kind is Event:
@@ -197,6 +197,13 @@ def _name(path: str, value: object) -> str | None:
     if not is_whole:
         raise MessageError(path, f"{shown(value)} is not a text or a whole number")
     return as_text(value)
+
+
+def _status(value: object) -> str | None:
+    status = tidy(str(value)).lower().replace("canceled", "cancelled")
+    if status and status not in get_args(Status):
+        raise MessageError("status", f"{shown(value)} is not one of {', '.join(get_args(Status))}")
+    return status or None
 
 
 def _validated(fields: dict[str, Any], kind: type[Valid]) -> Valid:

@@ -128,7 +128,7 @@ def test_a_start_is_no_event_where_training_paired_them():
         ({"final": "maybe"}, "final", "true or false"),
         ({"type": "cancel"}, "type", "event, order or void"),
         ({"type": "void"}, "event_id", "missing"),
-        ({"type": "order", "status": "gone"}, "status", "gone"),
+        ({"type": "order", "status": "gone"}, "status", "released, held, closed, cancelled"),
         ({"type": "order", "route": "Lap"}, "route", "array"),
         ({"attributes": [1]}, "attributes", "object"),
         ({"attributes": {"a": [1]}}, "attributes.a", "one value"),
