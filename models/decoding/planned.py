@@ -35,6 +35,7 @@ class Planner:
             activity: max(sorted(then.keys() - {activity}), key=then.__getitem__, default=activity)
             for activity, then in habits.follows.items()
         }
+        self._follows = habits.follows
         self._doers = {a: names[0] for a, names in habits.resources.items() if with_resources}
         self.follow = lru_cache(CACHED)(self._follow)
 
@@ -57,7 +58,12 @@ class Planner:
         route, done, _, _ = progress
         if activity in route:
             return activity in route[: done + 1]
-        return self._usual_next.get(activity) in (END, *route[:done])
+        leads_to, behind = self._usual_next.get(activity), route[:done]
+        if leads_to not in behind:
+            return leads_to == END
+        # Rework follows what it sends back. A step that the plan left out only ever precedes it.
+        redone = behind[behind.index(leads_to) :]
+        return any(activity in self._follows.get(step, ()) for step in redone)
 
     def _follow(self, progress: Progress, proposed: Draft) -> tuple[Draft, Floats]:
         """The model's route brought into line, and the effects as the rules' guide gives them."""
@@ -77,9 +83,13 @@ class Planner:
         return draft, effects
 
     def _mended(self, progress: Progress, proposed: Draft) -> Iterator[Stop]:
-        route = progress.route
+        route, is_astray = progress.route, False
         for activity, resource in zip(proposed.activities, proposed.resources, strict=True):
-            if activity not in route and not self._allows(progress, activity):
+            if activity in route:  # what a dropped step led back to is no repeat
+                is_astray &= activity not in route[progress.done :]
+            else:
+                is_astray = not self._allows(progress, activity)
+            if is_astray:
                 continue
             done, progress = progress.done, self.after(progress, activity)
             yield from self._stops(route[done : progress.done][:-1])

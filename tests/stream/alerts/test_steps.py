@@ -55,6 +55,14 @@ def test_the_rules_have_the_last_word_over_a_plan(model, tmp_path):
     assert "Grinding" in suffix(prediction)
 
 
+def test_an_early_step_that_the_plan_leaves_out_is_not_taken_for_rework(model):
+    route, story = ["Turning", "Final Inspection", "Packing"], Story(model)
+    prediction = story.send(planned(route), *booked("Turning")).predictions[-1]
+    assert suffix(prediction) == route[1:]
+    story.send(booked("Turning", "Sawing")[1])
+    assert story.told("off_plan") == [("off_plan", "raised")]
+
+
 def test_repeats_and_rework_stay_on_the_plan(model):
     story = Story(model)
     steps = booked(*ROUTE[:4], "Turning", "Sawing", *ROUTE[4:-1], "Rework")
