@@ -87,7 +87,8 @@ def test_it_serves_what_training_saw(name):
     examples = Examples(history, model, torch.device("cpu"))
     examples.rows = examples.rows._replace(numbers=examples.rows.numbers.double())
     rows, contexts = forward(model.network, examples, np.arange(len(traces)))
-    remaining = model.network.answer(contexts).remaining_seconds.numpy()
+    answers = model.network.answer(contexts)
+    remaining = model.card.calibration.remaining(answers.remaining_seconds.numpy())
     by_event = {id(examples.events[row]): each for row, each in zip(rows, remaining, strict=True)}
     want = np.array([by_event[id(event)] for event in EVENTS])
     np.testing.assert_allclose(streamed(model, EVENTS)[:, -want.shape[1] :], want, rtol=1e-4)
@@ -154,7 +155,8 @@ def test_it_learns_which_step_follows_which(name):
         for case in range(30)
         for step, activity in enumerate(routes[case % 2])
     ]
-    config = small(name).model_copy(update={"max_rounds": 6, "width": 32})
+    brief = small(name).model_copy(update={"max_rounds": 6, "width": 32})
+    config = PRESETS[name] if name == "default" else brief  # quick enough as it is
     assert train(events, config=config, device="cpu").scores.accuracy == 1
 
 
