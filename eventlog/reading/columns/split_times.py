@@ -10,12 +10,17 @@ from floorcast.eventlog.reading.names import JOINED, TIME_WORDS, key, rank
 from floorcast.eventlog.reading.table import Table
 
 _CLOCK = re.compile(r"(?i)\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?|[012]\d[0-5]\d[0-5]\d")
+# 07.05, 0705 or 70500 could be any number, so the name and all the values must agree.
+_BARE_CLOCK = re.compile(r"(?:[01]\d|2[0-3])\.?[0-5]\d|(?:[01]?\d|2[0-3])?(?:\.?[0-5]\d){2}")
 # SAP tells a date from its time by the last letter: IEDD and IEDZ.
 _TIME_WORD = re.compile("|".join([*(w for w in TIME_WORDS if len(w) > 3), "(?<=^i[se]d)[dz]"]))
 
 
 def holds_clocks(column: pl.Series) -> bool:
     values = sample(column)
+    is_named = key(column.name) != _stem(column.name)
+    if is_named and all(map(_BARE_CLOCK.fullmatch, values)) and any(map(_is_early, values)):
+        return True
     return sum(bool(_CLOCK.fullmatch(value)) for value in values) > len(values) / 2
 
 
@@ -45,9 +50,16 @@ def join_dates_and_clocks(table: Table, found: dict[Role, str]) -> None:
 def join(table: Table, day: str, clock: str) -> str:
     """Adds the two as one column, and gives its name."""
     days = table.cells[day].str.replace(r"[ T]00:00(:00(\.0+)?)?$", "")
-    joined = (days + " " + table.cells[clock]).alias(day + JOINED + clock)
+    clocks = table.cells[clock]
+    if clocks.str.contains(r"^\d{5,6}$").any():  # kept as a number, 00:12:34 is 1234
+        clocks = clocks.str.zfill(6)
+    joined = (days + " " + clocks).alias(day + JOINED + clock)
     table.cells = table.cells.with_columns(joined)
     return joined.name
+
+
+def _is_early(clock: str) -> bool:
+    return clock.startswith("0") or (len(clock) == 5 and clock.isdigit())
 
 
 def _stem(name: str) -> str:

@@ -228,3 +228,24 @@ def test_a_lifecycle_with_other_words_is_an_attribute(tmp_path):
 def test_a_status_pairs_only_if_it_comes_in_pairs(tmp_path):
     assert len(steps(tmp_path, ("Saw", 1, "Started"), ("Saw", 2, "Finished"), column="Status")) == 1
     assert len(steps(tmp_path, ("Saw", 1, "Finished"), ("Cut", 2, "Started"), column="Status")) == 2
+
+
+@pytest.mark.parametrize(
+    "clocks",
+    [
+        ["00.12", "07.05", "09.30", "14.41"],
+        ["0012", "0705", "0930", "1441"],
+        ["1200", "70500", "93000", "144100"],
+    ],
+)
+def test_a_time_of_day_needs_no_colon(tmp_path, clocks):
+    rows = [["1", "Saw", "2024-03-11", clock] for clock in clocks]
+    log = read(tmp_path, as_csv([["Job", "Step", "Date", "Time"], *rows]))
+    times = [f"{event.timestamp:%H:%M}" for event in log.events()]
+    assert times == ["00:12", "07:05", "09:30", "14:41"]
+
+
+def test_hours_worked_are_no_time_of_day(tmp_path):
+    rows = [["1", "Saw", "2024-03-11", hours] for hours in ("10.25", "12.50")]
+    log = read(tmp_path, as_csv([["Job", "Step", "Date", "Time"], *rows]))
+    assert log.format.columns["timestamp"] == "Date"
