@@ -48,6 +48,7 @@ class Engine:
         rules: Rulebook | Callable[[], Rulebook] | None = None,
     ) -> None:
         """If `model` or `rules` is a function, each step asks it for what is in force."""
+        self._model_in_force: Callable[[], Model]
         self._model_in_force = (lambda: self.model) if isinstance(model, Model) else model
         model = model if isinstance(model, Model) else model()
         log_format = (log_format or LogFormat()).over(model.log_format)

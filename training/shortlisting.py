@@ -59,7 +59,8 @@ def _case_weights(examples: Examples, cases: Indices) -> Floats:
     latest_start = np.maximum(examples.time.max() - (last - first), first)
     had_time = recency.cumsum()[np.searchsorted(first, latest_start, "right") - 1] / recency.sum()
     weights: Floats = np.minimum(recency / had_time, 1)  # or the log's longest case would be all
-    return weights * examples.rows.weight.numpy(force=True)[starts].astype(float)
+    weights *= examples.rows.weight.numpy(force=True)[starts]
+    return weights
 
 
 def _choose(counts: Counter[str], size: int, random: np.random.Generator) -> list[str]:
