@@ -130,7 +130,7 @@ async def _batches(messages: Iterable[Message], speed: float | None) -> AsyncIte
 
 
 async def _post(client: httpx.AsyncClient, address: httpx.URL, body: bytes) -> Receipt:
-    """Sends again only what the server says that it did not take: events may lack an id."""
+    """Sends again only what the server says that it did not take."""
     deadline = monotonic() + PATIENCE_SECONDS
     while True:
         try:
