@@ -17,6 +17,7 @@ from floorcast.stream.board.ranking import Ranking, rank, standing_of
 from floorcast.stream.board.records import NotNow, Records
 
 RECORDS_A_SLICE, STANDINGS_A_SLICE, IDS_A_SLICE = 200, 500, 10_000
+GAP_SECONDS = 0.002  # a request takes many turns of the loop, and must not meet a slice at each
 REST = 9  # times the work, so that the board takes a tenth of the event loop
 MAX_REST_SECONDS = 30
 QUICK_SECONDS = 0.1  # a request waits for a round that is as quick as this
@@ -35,7 +36,7 @@ class Follower:
         self._ranked_at, self._work_seconds, self._rest_seconds = -inf, 0.0, 0.0
 
     async def ranking(self) -> Ranking:
-        """Never one that is out of date: after a long pause, the next is waited for."""
+        """The latest one. If that is stale, as after a night, the next is waited for."""
         age = time.monotonic() - self._ranked_at
         if self._round is None and age >= self._rest_seconds:
             self._round = asyncio.create_task(self._follow())
@@ -77,7 +78,7 @@ class Follower:
         for each in slices:
             yield each
             self._work_seconds += time.thread_time() - started
-            await asyncio.sleep(0)
+            await asyncio.sleep(GAP_SECONDS)
             started = time.thread_time()
 
 

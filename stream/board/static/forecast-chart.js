@@ -17,9 +17,11 @@ export function forecastChart({ forecasts, outlook, clock }) {
   const x = scale(points.map((point) => time(point.timestamp)), LEFT, WIDTH - RIGHT), y = scale(ends, HEIGHT - BOTTOM - 6, TOP);
   const line = (some, level) => some.map((point) => `${x(point.timestamp)},${y(point.finish[level])}`).join("L");
   const level = (name, at) => h(`line.${name}`, { x1: LEFT, x2: WIDTH - RIGHT, y1: y(at), y2: y(at) });
-  const [unit, tick] = high - low > 2 * DAY ? [DAY, date] : [DAY / 24, (at) => `${day(at).slice(0, 3)} ${hour(at)}`];
+  const [unit, tick] = high - low > 2 * DAY ? [DAY, (at) => date(at + DAY / 2)] : [DAY / 24, (at) => `${day(at).slice(0, 3)} ${hour(at)}`];
   const pitch = unit * Math.max(1, Math.ceil((high - low) / unit / 4));
-  const ticks = [0, 1, 2, 3, 4].map((n) => low + n * pitch).filter((at) => at <= high);
+  const [hours, minutes] = hour(low).split(":").map(Number); // so that lines fall on the plant's midnights
+  const start = low - (low % 60_000) - (((hours * 60 + minutes) * 60_000) % unit) + unit;
+  const ticks = [0, 1, 2, 3, 4].map((n) => start + n * pitch).filter((at) => at <= high);
 
   const chart = h("svg.chart", { "viewBox": `0 0 ${WIDTH} ${HEIGHT}`, "role": "img", "aria-label": sentence },
     ticks.map((at) => [level("grid", at), h("text", { "x": LEFT - 8, "y": y(at) + 4, "text-anchor": "end" }, tick(at))]),

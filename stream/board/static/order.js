@@ -6,7 +6,7 @@ import { lastList } from "./orders.js";
 import { pill } from "./orders-table.js";
 import { get, post } from "./server.js";
 import { whatIfCard, whyCard } from "./why.js";
-import { against, alertName, capital, chance, daysBetween, plant, range, roughly, span, when } from "./words.js";
+import { against, alertName, capital, chance, day, daysBetween, hour, plant, range, roughly, span, when } from "./words.js";
 
 const SNOOZES = [["1 day", 24], ["3 days", 72], ["1 week", 168]];
 const RULE_STATES = {
@@ -59,8 +59,8 @@ function figures({ outlook: { finish, due, late_probability }, level, cancelled,
   const end = finish?.p50 ?? done.at(-1)?.end, left = due && daysBetween(clock, due);
   const result = due && end && !cancelled && against(daysBetween(due, end));
   return h("div.figures", null,
-    finish ? figure("Expected finish", when(end), `Most likely ${range(finish)}`) : end && figure("Last booking", when(end), result),
-    due ? figure("Due", when(due), finish && (left < 0 ? `${span(left)} ago` : `In ${span(left)}`)) : figure("Due", "No due date"),
+    finish ? figure("Expected finish", day(end), `Most likely ${range(finish)}`) : end && figure("Last booking", when(end), result),
+    due ? figure("Due", day(due), [`At ${hour(due)}`, finish && (left < 0 ? `, ${span(left)} ago` : `, in ${span(left)}`)]) : figure("Due", "No due date"),
     finish && due && figure("Risk of being late", level === "overdue" ? "Already late" : capital(chance(late_probability)), `Expected ${result}`));
 }
 
@@ -72,7 +72,7 @@ function alertRow(alert, answer) {
   acknowledge.ariaDisabled = `${alert.acknowledged}`; // `disabled` would drop the keyboard's focus
   return h(state ? "li.seen" : "li", null,
     h("div", null,
-      h("b", null, alertName(alert.kind)), h("small", null, ` raised ${when(alert.since)}`), state && h("span.tag", null, state),
+      h("b", null, alertName(alert.kind)), h("small", null, ` as raised on ${when(alert.since)}`), state && h("span.tag", null, state),
       h("p", null, alert.message)),
     h("div.actions", null, acknowledge, h("small", null, "Snooze"), SNOOZES.map(([label, hours]) => button(label, hours))));
 }

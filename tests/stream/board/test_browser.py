@@ -138,3 +138,13 @@ def test_every_page_works_and_fits_a_tablet(board, busy_shop, visit):
     expect(page.locator(".pager")).to_contain_text("51 to 100")
     page.locator("tbody a").first.click()
     expect(page.get_by_role("region", name="How the forecast")).to_contain_text("The end came")
+
+
+def test_a_silent_feed_and_drift_are_the_plant_s_news_and_no_order_s(open_board, visit):
+    board, names = open_board(feed_silent_hours=0.0001), [f"WO-{n}" for n in range(30)]
+    board.send(*(board.step(name, step) for name in names for step in ("Sawing", "Anodising")))
+    page = visit(board)
+    expect(page.locator("#notice")).to_contain_text("No booking has come in since Wed 7 Jan, 10:00")
+    page.get_by_role("link", name="Accuracy").click()
+    expect(page.locator(".fault")).to_contain_text("Anodising")
+    assert not any("drift" in order["alerts"] for order in board.orders()["orders"])

@@ -6,6 +6,7 @@ from chaos.kafka_processes import environment
 from chaos.server_process import FLOORCAST, PATIENCE_SECONDS, http_client, is_ready, until
 
 from floorcast.stream import Case
+from floorcast.stream.kafka.outbox import partition_of
 
 
 @contextmanager
@@ -25,7 +26,9 @@ def board_of(plant, log, *flags):
         process.kill()
 
 
-def test_the_board_follows_what_workers_commit_and_answers_through_them(plant, step, tmp_path):
+def test_the_board_follows_what_workers_commit_and_answers_through_them(
+    plant, step, model_store, tmp_path
+):
     def shown():
         return [order["case_id"] for order in http.get("/board/orders").json().get("orders", [])]
 
@@ -54,13 +57,19 @@ def test_the_board_follows_what_workers_commit_and_answers_through_them(plant, s
         until(lambda: alerts()[0].get("acknowledged"))
 
         ghost = Case.load(plant.stored()[b"calm"])
-        ghost.id = "ghost"
+        ghost.id, place = "ghost", partition_of(b"calm", len(plant.ends("cases")))
         producer = plant.producer(**{"transactional.id": plant.prefix})
         producer.init_transactions(PATIENCE_SECONDS)
         producer.begin_transaction()
-        producer.produce(plant.topic("cases"), ghost.dump(), b"ghost", partition=0)
+        producer.produce(plant.topic("cases"), ghost.dump(), b"ghost", partition=place)
         producer.flush(PATIENCE_SECONDS)
         producer.abort_transaction(PATIENCE_SECONDS)
-        plant.send([None], "cases", key=b"calm", partition=0)
+        plant.send([None], "cases", key=b"calm", partition=place)
         until(lambda: "calm" not in shown())
         assert shown() == ["tight"]
+
+    plant.stop_worker(worker)
+    with board_of(plant, tmp_path / "board.log", "--model", model_store) as http:
+        until(lambda: is_ready(http))
+        assert until(shown) == ["tight"]
+        assert http.get("/explain?case_id=tight").json()["factors"]
