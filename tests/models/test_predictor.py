@@ -20,7 +20,10 @@ def whole_trace(model, trace):
     tensors = map(torch.as_tensor, (features.codes, features.numbers, sizes))
     answers = model.network.answer(model.network.advance(*tensors)[0])
     best = answers.next_logits.softmax(1).max(1).values
-    return torch.column_stack([best, answers.next_seconds, answers.remaining_seconds]).numpy()
+    calibration = model.card.calibration
+    next_seconds = calibration.next_time(answers.next_seconds.numpy())
+    remaining = calibration.remaining(answers.remaining_seconds.numpy())
+    return np.column_stack([best.numpy(), next_seconds, remaining])
 
 
 def streamed(model, events, cuts=()):
