@@ -34,7 +34,7 @@ def check(
     from floorcast.training.rule_checking import check_rules
 
     history, traces, unfinished = _read(log, config, reading)
-    _show(check_rules(traces, unfinished, load_rules(file, history.format)))
+    _show(check_rules(traces, unfinished, load_rules(file, history.format), history.format))
 
 
 @rules.command()

@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 
+from floorcast.eventlog import LogFormat
+from floorcast.eventlog.date_only import DateOnly
 from floorcast.models.rules import Monitor, Rule, Rulebook
+from floorcast.models.rules.days import arranged
 from floorcast.models.rules.nets import Net
 from floorcast.models.vocabulary import Trace, Vocabulary
 
@@ -27,14 +31,20 @@ class Checked:
     notes: list[str]
 
 
-def check_rules(traces: Sequence[Trace], unfinished: Sequence[bool], rules: Rulebook) -> Checked:
+def check_rules(
+    traces: Sequence[Trace],
+    unfinished: Sequence[bool],
+    rules: Rulebook,
+    log_format: LogFormat | None = None,
+) -> Checked:
+    date_only = DateOnly(log_format or LogFormat())
     vocabulary = Vocabulary.learn(traces)
     monitor = Monitor(rules.rules, vocabulary.steady)
     horizon = max(trace[-1].timestamp for trace in traces).timestamp()
     broken_by: list[list[str]] = [[] for _ in rules.rules]
     pending, compliant = [0] * len(rules.rules), 0
     for trace, is_open in zip(traces, unfinished, strict=True):
-        standing = monitor.run(trace)
+        standing = arranged(monitor, trace, date_only, horizon if is_open else inf, False).standing
         overdue = {number for due, number in standing.deadlines if due < horizon}
         broken = standing.broken | overdue if is_open else standing.unmet
         compliant += not broken & rules.expected

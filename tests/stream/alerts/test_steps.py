@@ -4,6 +4,7 @@ from stories import DAY, FLANGE, HOUR, MONDAY, ROUTE, Story, flange, traffic
 
 from floorcast.eventlog import Event, LogFormat, Order, Void
 from floorcast.models.rules import load_rules
+from floorcast.training.rule_checking import check_rules
 
 LAPPED = [*ROUTE[:-2], "Lapping", "Laser Marking", *ROUTE[-2:]]
 TUESDAY = MONDAY.replace(hour=0) + DAY
@@ -101,6 +102,8 @@ def test_a_step_booked_by_date_breaks_no_order_within_its_day(model, tmp_path, t
     assert ("rule_violated", "raised") in strict.told()
     assert not story.told("rule_violated", "off_plan")
     assert story.case().prediction.compliant
+    trace = story.case().events()
+    assert [check_rules([trace], [False], rules, f).compliant for f in (BY_DATE, None)] == [1, 0]
     assert (story.case().watch is None) == bool(ends)
 
 
