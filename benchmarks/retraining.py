@@ -11,9 +11,9 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import msgspec
+import numpy as np
 import torch
 from msgspec.structs import replace
 from yardstick import FLOORCAST, WORK, run, yardstick
@@ -21,7 +21,6 @@ from yardstick import FLOORCAST, WORK, run, yardstick
 from floorcast.eventlog import simulate
 from floorcast.models import ModelConfig, load_model, save_model
 from floorcast.stream import Engine, replay
-from floorcast.stream.scorecard import Scorecard
 from floorcast.stream.trainer.rehearsal import rehearsing
 from floorcast.training import train
 from floorcast.training.retraining.settings import TrainerSettings
@@ -56,20 +55,23 @@ def review_seconds(store, cases):
 
 
 def scoring_share(model):
-    """The two take turns, and each is held to its best run: the machine has other work."""
+    """Two engines take turns at each batch, so that other work on the machine slows both alike."""
     lines, encode = list(map(msgspec.json.encode, simulate(2000))), msgspec.json.encode
+    scored, bare, now = [], [], datetime.now(UTC)
 
-    def microseconds():
-        steps = replay(Engine(model), lines)
-        seconds, _ = timed(lambda: [len(encode(step.predictions)) for step in steps])
-        return seconds / len(lines) * 1e6
+    def seconds(engine, batch):
+        return timed(lambda: encode(engine.step(batch, now).predictions))[0]
 
-    scored, bare = [], []
     for _ in range(REPEATS):
-        scored.append(microseconds())
-        with patch.object(Scorecard, "take", lambda *_: None):
-            bare.append(microseconds())
-    with_it, without = min(scored), min(bare)
+        turns = [(Engine(model), scored), (Engine(model), bare)]
+        turns[1][0].scorecard.take = lambda *_: None
+        for start in range(0, len(lines), 500):
+            turns.reverse()
+            for engine, times in turns:
+                times.append(seconds(engine, lines[start : start + 500]))
+    with_it, without = (
+        np.reshape(times, (REPEATS, -1)).min(0).sum() / len(lines) * 1e6 for times in (scored, bare)
+    )
     print(f"an event: {without:.1f} µs, and {with_it:.1f} scored ({with_it / without - 1:+.0%})")
 
 
@@ -94,7 +96,7 @@ def costs():
 
 
 def gains(log):
-    folder = WORK / log
+    folder = WORK / f"retraining-{log}"
     store, predictions = folder / "model", folder / "out.jsonl"
     yardstick("split", log, folder)
     run(FLOORCAST, "train", folder / "history.csv", "--out", store)

@@ -15,7 +15,7 @@ DRIFT = "drift"
 MIN_STEPS, MIN_CASES, MIN_SECONDS, MANY_CASES = 400, 40, 7 * DAY, 2000
 NEW_CASES, NEW_SHARE = 8, 0.01  # a new activity is drift once it has so many, and such a share
 ACCURACY_DROP, STANDARD_ERRORS = 0.08, 4
-OUTSIDE_SHARE = 0.3  # of the steps, on one side of their interval; a tenth is expected
+OUTSIDE_SHARE = 0.36  # of the steps, on one side of their interval; queues alone can make it 0.3
 SLACK_SECONDS = 1
 
 
