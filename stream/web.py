@@ -7,6 +7,7 @@ import socket
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from ipaddress import ip_address
+from math import inf
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -17,6 +18,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from floorcast.eventlog import FloorcastError
+from floorcast.eventlog.messages import MAX_MESSAGE_BYTES
 from floorcast.stream.server.settings import WebSettings
 
 OPEN_PATHS = frozenset({"/healthz", "/readyz", "/metrics"})
@@ -100,7 +102,7 @@ class Guard:
             )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._refusal(scope) or self._app)(scope, receive, send)
+        await (self._refusal(scope) or _oversized(scope) or self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
@@ -128,6 +130,17 @@ class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield
+
+
+def _oversized(scope: Scope) -> Response | None:
+    """/events counts its body as it comes. FastAPI would read any other route's whole."""
+    headers = Headers(scope=scope)
+    size = inf if "transfer-encoding" in headers else int(headers.get("content-length", 0))
+    if size > MAX_MESSAGE_BYTES and scope["path"] != "/events":
+        return JSONResponse(
+            {"detail": f"send a Content-Length of {MAX_MESSAGE_BYTES} at most"}, 413
+        )
+    return None
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -56,6 +56,8 @@ _CLOCK = (
 )
 _SPELLINGS = [re.compile(day + _CLOCK) for day in _DAYS]
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ](?!24)\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)?", re.A)
+# A spreadsheet's time of day, saved as a number in a column of its own.
+_DAY_FRACTION = re.compile(r"(?P<day>[0-9]{5}|\S*[-./]\S*) (?P<fraction>0|0[.,][0-9]+)")
 _YEAR_LAST = re.compile(r"^(\D+ \d{1,2}) (\d\d:.*) (\d{4})$")  # Mon Mar 11 07:05:00 UTC 2024
 _NUMBER = re.compile(r"(?:/date\()?(\d{5,19}(?:[.,]\d+)?)(?:(?:[-+]\d{4})?\)/)?")
 _COMPACT = re.compile(r"(?:19|20)\d{6}(?:\d{4}|\d{6})?")
@@ -73,6 +75,9 @@ def read_date(text: str, day_first: bool | None) -> datetime:
     text = " ".join(text.lower().split())
     if (number := _NUMBER.fullmatch(text)) and not _COMPACT.fullmatch(text):
         return _from_number(number[1].replace(",", "."))
+    if split := _DAY_FRACTION.fullmatch(text):
+        seconds = round(float(split["fraction"].replace(",", ".")) * 86_400)
+        return read_date(split["day"], day_first) + timedelta(seconds=seconds)
     text = _YEAR_LAST.sub(r"\1 \3 \2", text) if text[:1].isalpha() else text
     for spelling in _SPELLINGS:
         if found := spelling.fullmatch(text):

@@ -139,3 +139,8 @@ def test_leaving_finishes_the_requests_under_way():
             return (await answer).json()
 
     assert asyncio.run(run()) == "done"
+
+
+def test_a_large_body_is_refused_unread():
+    bodies = [("POST", "/orders", {"content": b"x" * size}) for size in (1000, 70_000)]
+    assert statuses(*bodies) == [200, 413]

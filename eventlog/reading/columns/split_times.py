@@ -12,6 +12,7 @@ from floorcast.eventlog.reading.table import Table
 _CLOCK = re.compile(r"(?i)\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?|[012]\d[0-5]\d[0-5]\d")
 # 07.05, 0705 or 70500 could be any number, so the name and all the values must agree.
 _BARE_CLOCK = re.compile(r"(?:[01]\d|2[0-3])\.?[0-5]\d|(?:[01]?\d|2[0-3])?(?:\.?[0-5]\d){2}")
+_FRACTION = re.compile(r"0([.,]\d+)?")
 # SAP tells a date from its time by the last letter: IEDD and IEDZ.
 _TIME_WORD = re.compile("|".join([*(w for w in TIME_WORDS if len(w) > 3), "(?<=^i[se]d)[dz]"]))
 
@@ -21,6 +22,8 @@ def holds_clocks(column: pl.Series) -> bool:
     is_named = key(column.name) != _stem(column.name)
     if is_named and all(map(_BARE_CLOCK.fullmatch, values)) and any(map(_is_early, values)):
         return True
+    if is_named and all(map(_FRACTION.fullmatch, values)) and any(len(v) > 7 for v in values):
+        return True  # of a day: hours worked would have fewer decimals
     return sum(bool(_CLOCK.fullmatch(value)) for value in values) > len(values) / 2
 
 

@@ -236,10 +236,12 @@ def test_a_status_pairs_only_if_it_comes_in_pairs(tmp_path):
         ["00.12", "07.05", "09.30", "14.41"],
         ["0012", "0705", "0930", "1441"],
         ["1200", "70500", "93000", "144100"],
+        ["0.008333333", "0.295138889", "0.395833333", "0.611805556"],
     ],
 )
 def test_a_time_of_day_needs_no_colon(tmp_path, clocks):
-    rows = [["1", "Saw", "2024-03-11", clock] for clock in clocks]
+    day = "45362" if "0.0" in clocks[0] else "2024-03-11"  # a spreadsheet numbers both
+    rows = [["1", "Saw", day, clock] for clock in clocks]
     log = read(tmp_path, as_csv([["Job", "Step", "Date", "Time"], *rows]))
     times = [f"{event.timestamp:%H:%M}" for event in log.events()]
     assert times == ["00:12", "07:05", "09:30", "14:41"]
