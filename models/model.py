@@ -20,6 +20,7 @@ from floorcast.models.predictor import Predictor
 from floorcast.models.rules import Rulebook
 from floorcast.models.shortlist import Activities, Shortlist
 from floorcast.models.vocabulary import Vocabulary
+from floorcast.models.week import Week
 
 
 class ModelCard(BaseModel):
@@ -56,6 +57,9 @@ class Model(nn.Module):
     def cases(self) -> list[list[Event]]:
         """A bounded sample of its training cases, unfinished ones too, in order of their start."""
         return self.experience().traces
+
+    def week(self) -> Week:
+        return Week(self.network.rhythm, self.log_format.timezone)
 
     def for_serving(self, device: torch.device) -> Self:
         # In single precision, rounding depends on the batch and now and then tips a close call

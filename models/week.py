@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from floorcast.models.features import Floats
-from floorcast.models.rhythm import HOUR, HOURS, WEEK, Rhythm
+from floorcast.models.rhythm import HOUR, HOURS, IDLE_PACE, WEEK, Rhythm
 
 
 class Week:
@@ -14,6 +14,7 @@ class Week:
         pace = rhythm.pace.cpu().double().numpy()
         self._hours = np.arange(HOURS + 1.0) * HOUR
         self._busy = np.append(0, pace.cumsum() / pace.sum() * WEEK)
+        self._at_work = np.flatnonzero(np.tile(pace > 1.5 * IDLE_PACE, 2)) * HOUR  # for two weeks
         # Summer time is ignored: an hour's shift hardly changes a count of days.
         offset = ZoneInfo(timezone).utcoffset(datetime(2025, 1, 1))
         self._origin = -offset.total_seconds() if offset else 0
@@ -25,3 +26,9 @@ class Week:
     def moment(self, busy: Floats) -> Floats:
         weeks, within = np.divmod(busy, WEEK)
         return np.asarray(self._origin + weeks * WEEK + np.interp(within, self._busy, self._hours))
+
+    def resumed(self, moments: Floats) -> Floats:
+        """Each moment, or if the plant is idle then, the one at which it next works."""
+        within = (moments - self._origin) % WEEK
+        next_hour = self._at_work[self._at_work.searchsorted(within - HOUR, "right")]
+        return np.asarray(moments + np.maximum(next_hour - within, 0))

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from floorcast.models.quantiles import LEVELS, REPORTED, chance_over
+from floorcast.models.week import Week
 from floorcast.stream.case import Case
 from floorcast.stream.outputs import OpenAlert
 from floorcast.stream.waiting import chance_of_lasting, remaining_after
@@ -44,10 +45,13 @@ class PastForecast(Struct, gc=False):
     late_probability: float | None
 
 
-def outlooks(cases: Sequence[Case], clock: datetime) -> list[Outlook]:
-    """Many cases cost little more than one. `clock` is event time, as `clock_of` gives it."""
+def outlooks(cases: Sequence[Case], clock: datetime, week: Week | None = None) -> list[Outlook]:
+    """Many cases cost little more than one. `clock` is event time, as `clock_of` gives it.
+
+    With the model's `week`, silence moves no finish into hours at which the plant is idle.
+    """
     now = clock.timestamp()
-    forecasts = zip(*waited([case.watch for case in cases if case.watch], now), strict=True)
+    forecasts = zip(*waited([case.watch for case in cases if case.watch], now, week), strict=True)
     found = []
     for case in cases:
         assert case.prediction  # a case is stored only with its answer
@@ -84,7 +88,9 @@ def state_of(watch: Watch | None, now: float) -> State:
     return "probably done" if now >= watch.doubt else "dormant" if now >= watch.dormant else "open"
 
 
-def waited(watches: Sequence[Watch], now: float) -> tuple[list[Finish], list[float | None]]:
+def waited(
+    watches: Sequence[Watch], now: float, week: Week | None
+) -> tuple[list[Finish], list[float | None]]:
     """Each case's finish and its chance of being late, given that it was silent until `now`."""
     quantiles = np.frombuffer(b"".join([watch.quantiles for watch in watches]), np.float32)
     gaps, remaining = quantiles.reshape(-1, 2, len(LEVELS)).astype(float).swapaxes(0, 1)
@@ -97,9 +103,12 @@ def waited(watches: Sequence[Watch], now: float) -> tuple[list[Finish], list[flo
     waiting = (1 - end) * chance_of_lasting(gaps, silence * (doubt < inf))
     late = waiting / (waiting + end) * chance_over(left, (due - start).clip(0, LATEST))
     late[due < np.where(doubt < inf, since, start)] = 1
-    ends = (start[:, None] + left[:, REPORTED]).tolist()
+    ends = start[:, None] + left[:, REPORTED]
+    if week:
+        ends = np.where(start[:, None] > since[:, None], week.resumed(ends), ends)
     chances = zip(late.round(4).tolist(), (due < inf).tolist(), strict=True)
-    return [Finish(*map(_moment, each)) for each in ends], [p if k else None for p, k in chances]
+    finishes = [Finish(*map(_moment, each)) for each in ends.tolist()]
+    return finishes, [p if k else None for p, k in chances]
 
 
 def _as_of(alert: OpenAlert, clock: datetime) -> OpenAlert:

@@ -9,7 +9,6 @@ from floorcast.models.decoding.decoder import Forecasts
 from floorcast.models.features import DAY, Floats
 from floorcast.models.quantiles import LEVELS, REPORTED
 from floorcast.models.rhythm import HOUR
-from floorcast.models.week import Week
 from floorcast.stream.question import Question
 from floorcast.stream.settings import EngineSettings
 from floorcast.stream.waiting import silence_until_ended, silence_until_risk, silence_with_chance
@@ -22,7 +21,7 @@ DOUBT_AND_DONE = np.array([0.5, 0.9])
 
 class Watcher:
     def __init__(self, model: Model, settings: EngineSettings) -> None:
-        self._settings, self._week = settings, Week(model.network.rhythm, model.log_format.timezone)
+        self._settings, self._week = settings, model.week()
 
     def __call__(
         self, questions: list[Question], forecasts: Forecasts, late: Floats

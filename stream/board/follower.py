@@ -67,7 +67,8 @@ class Follower:
         self._facts, self._revision = facts, revision
 
         clock, slices = records.clock(), self._sliced(unended.iter_slices(STANDINGS_A_SLICE))
-        standings = [standing_of(some, clock, threshold) async for some in slices]
+        week = engine.model.week() if (engine := records.engine()) else None
+        standings = [standing_of(some, clock, threshold, week) async for some in slices]
         self._ranking = await asyncio.to_thread(rank, facts, standings, clock)
         self._ranked_at, self._round = time.monotonic(), None
         self._rest_seconds = min(REST * self._work_seconds, MAX_REST_SECONDS)

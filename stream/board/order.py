@@ -52,7 +52,10 @@ def order_view(
     case: Case, clock: datetime, late_threshold: float, engine: Engine | None
 ) -> OrderView:
     assert case.prediction
-    events, [outlook] = case.events(), outlooks([case], clock)
+    events, [outlook] = (
+        case.events(),
+        outlooks([case], clock, engine.model.week() if engine else None),
+    )
     outlook.alerts = [alert for alert in outlook.alerts if alert.kind != DRIFT]  # it is the plant's
     return OrderView(
         clock=clock,

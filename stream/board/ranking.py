@@ -7,6 +7,7 @@ from typing import Literal, get_args
 import polars as pl
 
 from floorcast.models.features import DAY
+from floorcast.models.week import Week
 from floorcast.stream.board.facts import frame_of
 from floorcast.stream.case import Case
 from floorcast.stream.outlook import Outlook, outlooks
@@ -43,10 +44,12 @@ def level_of(outlook: Outlook, clock: datetime, late_threshold: float) -> Level 
     return "could slip" if risk >= COULD_SLIP else "on track"
 
 
-def standing_of(facts: pl.DataFrame, clock: float, late_threshold: float) -> pl.DataFrame:
+def standing_of(
+    facts: pl.DataFrame, clock: float, late_threshold: float, week: Week | None
+) -> pl.DataFrame:
     """For cases that have not ended."""
     now, rows = datetime.fromtimestamp(clock, UTC), []
-    for outlook in outlooks(list(map(Case.load, facts["gist"].to_list())), now):
+    for outlook in outlooks(list(map(Case.load, facts["gist"].to_list())), now, week):
         finish = outlook.finish
         assert finish
         ends = finish.p10.timestamp(), finish.p50.timestamp(), finish.p90.timestamp()

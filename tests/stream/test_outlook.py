@@ -40,6 +40,16 @@ def test_silence_moves_the_finish_on_and_raises_the_risk(story):
     assert views[-1].state == "dormant"
 
 
+def test_silence_moves_no_finish_into_the_shop_s_weekend(story, model):
+    def weekdays(week):
+        clocks = (LAST + hours * HOUR for hours in range(1, 200, 3))
+        finishes = (outlooks([story.case()], clock, week)[0].finish for clock in clocks)
+        return {moment.weekday() for each in finishes for moment in (each.p10, each.p50, each.p90)}
+
+    assert weekdays(None) == set(range(7))
+    assert weekdays(model.week()) == set(range(5))
+
+
 def test_ended_and_open_cases_can_be_asked_for_together(story):
     story.send(Event("done", "Packing", LAST, final=True), Order("new", LAST))
     done, _, new = outlooks([story.case(name) for name in ("done", "WO", "new")], LAST + DAY)
