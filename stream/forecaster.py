@@ -127,8 +127,7 @@ class Forecaster:
             questions,
             self._next_activities(forecasts),
             forecasts.end_probability.round(4).tolist(),
-            # The heads are separate, but no case is done before its next step.
-            _quantiles(np.minimum(forecasts.next_seconds, forecasts.remaining_seconds)),
+            _quantiles(forecasts.next_seconds),
             _quantiles(forecasts.remaining_seconds),
             chances.tolist(),
             forecasts.suffixes,

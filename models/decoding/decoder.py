@@ -19,7 +19,6 @@ from floorcast.models.route import Route
 from floorcast.models.rules.monitor import Standing, ticks
 from floorcast.models.rules.rulebook import NO_RULES, Rulebook
 from floorcast.models.waves import Indices
-from floorcast.models.week import Week
 
 if TYPE_CHECKING:
     from floorcast.models.model import Model
@@ -60,7 +59,7 @@ class SuffixDecoder:
         self.planner = Planner(
             habits, self._drafter, vocabulary.activities, settings.suffix_resources
         )
-        self._week = Week(model.network.rhythm, model.log_format.timezone)
+        self._week = model.week()
         self.search = (
             None if settings.decoder == "shortlist" else Search(model, self._guide, settings)
         )
@@ -150,6 +149,7 @@ def _forecasts(
     estimates: Estimates, drafts: list[Draft], findings: list[Finding] | None, times: Floats | None
 ) -> Forecasts:
     chances, end, next_seconds, remaining, *_ = estimates
+    next_seconds = np.minimum(next_seconds, remaining)  # separate heads, but no case ends first
     best = torch.from_numpy(chances).topk(min(NEXT_ACTIVITIES, chances.shape[1]))
     if times is None:
         times = step_seconds(drafts, next_seconds[:, MEDIAN], remaining[:, MEDIAN])

@@ -66,7 +66,10 @@ def guess(model: Model, contexts: Tensor) -> Guesses:
     )
     chances, end, next_seconds, remaining = (part.double().cpu().numpy() for part in parts)
     stretches = model.card.calibration
-    return Guesses(chances, end, stretches.next_time(next_seconds), stretches.remaining(remaining))
+    remaining = stretches.remaining(remaining)
+    return Guesses(
+        chances, end, np.minimum(stretches.next_time(next_seconds), remaining), remaining
+    )
 
 
 def case_attributes(model: Model, events: Trace) -> Attributes:

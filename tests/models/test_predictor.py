@@ -23,7 +23,7 @@ def whole_trace(model, trace):
     calibration = model.card.calibration
     next_seconds = calibration.next_time(answers.next_seconds.numpy())
     remaining = calibration.remaining(answers.remaining_seconds.numpy())
-    return np.column_stack([best.numpy(), next_seconds, remaining])
+    return np.column_stack([best.numpy(), np.minimum(next_seconds, remaining), remaining])
 
 
 def streamed(model, events, cuts=()):

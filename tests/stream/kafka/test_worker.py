@@ -12,7 +12,9 @@ from chaos.kafka_processes import QUICK_JAVA, RUN_KAFKA, environment
 from chaos.server_process import until
 from chaos.verifier import verify
 from confluent_kafka.admin import NewPartitions
+from msgspec.structs import replace
 
+from floorcast.eventlog import write_log
 from floorcast.stream import Case, Engine
 from floorcast.stream.kafka.dead_letters import MAX_VALUE_BYTES
 
@@ -179,3 +181,25 @@ def test_a_plants_own_json_is_routed_by_the_mapped_case(plant, step):
     plant.start_worker(columns=msgspec.json.encode(paths).decode())
     plant.settle()
     assert positions(plant) == {"A": [1, 2]}
+
+
+def test_a_backfill_sent_twice_counts_once_and_sends_only_the_alerts_that_hold(
+    plant, shop_events, tmp_path
+):
+    due = shop_events[0].timestamp
+    events = [replace(event, due=due, event_id=None) for event in shop_events[:400]]
+    write_log(events, log := tmp_path / "history.csv")
+    plant.start_worker()
+    for _ in range(2):
+        done = plant.floorcast("publish", log, "--broker", plant.broker.address, "--backfill")
+        assert done.returncode == 0, done.stderr
+    plant.settle()
+
+    def overdue():
+        alerts = plant.outputs("alerts")
+        assert {alert["status"] for alert in alerts} <= {"raised"}
+        return {alert["case_id"] for alert in alerts if alert["kind"] == "overdue"}
+
+    in_progress = {e.case_id for e in events} - {e.case_id for e in events if e.final}
+    until(lambda: overdue() == in_progress)
+    assert len(plant.outputs()) == len(events)
