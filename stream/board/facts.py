@@ -58,7 +58,7 @@ def _row(case: Case, late_threshold: float) -> tuple[object, ...]:
     warnings = (time for time, risk in zip(asked, risks, strict=True) if risk >= late_threshold)
     return (
         case.id,
-        _details(attributes_of(case, events)),
+        _details(attributes_of(case, events), events),
         case.last_activity,
         events[-1].resource if events else None,
         next((s.activity for s in ahead if s.activity != case.last_activity), None),
@@ -99,8 +99,10 @@ def _quiet_until(alert: OpenAlert) -> float:
     return inf if alert.acknowledged else -inf
 
 
-def _details(attributes: Attributes) -> str:
-    """Names tell orders apart at a glance, so they come before the figures."""
-    names = [value for value in attributes.values() if isinstance(value, str)]
-    figures = [f"{n} {as_text(v)}" for n, v in attributes.items() if not isinstance(v, str)]
-    return " · ".join(names + figures)[:MAX_DETAILS]
+def _details(attributes: Attributes, events: list[Event]) -> str:
+    """What tells orders apart at a glance comes first: names that have held from the start."""
+    first = events[0].attributes if events else {}
+    changed = {n for event in events for n, v in event.attributes.items() if first.get(n) != v}
+    told = sorted(attributes.items(), key=lambda it: (it[0] in changed, type(it[1]) is not str))
+    words = (value if isinstance(value, str) else f"{n} {as_text(value)}" for n, value in told)
+    return " · ".join(words)[:MAX_DETAILS]
