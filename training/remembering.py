@@ -1,6 +1,5 @@
 """Chooses the cases that a version keeps."""
 
-
 from floorcast.models.experience import Experience, marks_of
 from floorcast.training.examples import History
 from floorcast.training.sampling import draw
