@@ -1,5 +1,6 @@
 """The `floorcast` command. Commands import what they need when they run, so help is quick."""
 
+import os
 import sys
 
 import typer
@@ -48,6 +49,8 @@ app.add_typer(rules, name="rules")
 
 
 def main() -> None:
+    # The default network gains little from threads, and beside a busy process they only spin.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     try:
         app()
     except FloorcastError as error:

@@ -36,3 +36,13 @@ def test_help_imports_nothing_heavy():
     code = "import sys, floorcast.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "polars", "numpy", "faust", "fastapi", "pm4py"} & set(loaded)
+
+
+@pytest.mark.parametrize(("chosen", "threads"), [({}, "1"), ({"OMP_NUM_THREADS": "3"}, "3")])
+def test_the_command_takes_one_thread_unless_told(chosen, threads):
+    code = (
+        "import atexit, os; from floorcast.cli.main import main; "
+        "atexit.register(lambda: print(os.environ['OMP_NUM_THREADS'])); main()"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code, "--help"], env=chosen, text=True)
+    assert output.split()[-1] == threads
