@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+from floorcast.cli.console import log_to_stderr
 from floorcast.cli.kafka import Broker, TopicPrefix
 from floorcast.cli.options import Config, Device, Host, Port, Rules
 
@@ -26,7 +27,6 @@ def board(
 ) -> None:
     """Serve the planner's board for a Kafka cluster, on port 8000."""
     import asyncio
-    import logging
 
     from floorcast.cli.settings import load_settings
     from floorcast.eventlog import FloorcastError
@@ -38,8 +38,7 @@ def board(
 
     flags = {"rules": rules, "host": host, "port": port, "timezone": timezone, "device": device}
     settings = load_settings(config, broker=broker, topic_prefix=topic_prefix, **flags)
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("floorcast").setLevel(logging.INFO)
+    log_to_stderr()
     if not model:
         if rules:
             raise FloorcastError("--rules needs --model")

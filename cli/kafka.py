@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from floorcast.cli.console import log_to_stderr
 from floorcast.cli.options import Config, Device, Host, LogPath, ModelStore, Port, Rules, Timezone
 from floorcast.cli.reading import Reading, reads_log
 
@@ -27,7 +28,6 @@ def worker(
 ) -> None:
     """Predict for the events on Kafka. Several workers share the work."""
     import asyncio
-    import logging
 
     from floorcast.cli.settings import load_settings
     from floorcast.stream.kafka.running import run_worker
@@ -36,8 +36,7 @@ def worker(
 
     flags = {"rules": rules, "host": host, "port": port, "timezone": timezone, "device": device}
     settings = load_settings(config, broker=broker, topic_prefix=topic_prefix, **flags)
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("floorcast").setLevel(logging.INFO)
+    log_to_stderr()
     with (
         following(model, settings.device) as served,
         watching(settings.rules, served(), settings) as in_force,

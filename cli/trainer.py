@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from floorcast.cli.console import log_to_stderr
 from floorcast.cli.kafka import Broker, TopicPrefix
 from floorcast.cli.options import Config, Device, ModelStore
 
@@ -20,7 +21,6 @@ def trainer(
     config: Config = None,
 ) -> None:
     """Keep a model right: retrain and recalibrate it on the live cases."""
-    import logging
 
     from floorcast import models
     from floorcast.cli.settings import load_settings
@@ -32,8 +32,7 @@ def trainer(
     settings = load_settings(config, broker=broker, topic_prefix=topic_prefix, device=device)
     if (state and broker) or not (state or settings.broker):
         raise FloorcastError("give either --broker HOST:PORT or --state DIR")
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("floorcast").setLevel(logging.INFO)
+    log_to_stderr()
     source = from_state(state) if state else from_kafka(settings)
     judge = Trainer(models.ModelStore(model), settings, settings.device)
     run_trainer(judge, source, settings.trainer_poll_seconds)

@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from floorcast.models.features import Floats
-from floorcast.models.rhythm import HOUR, HOURS, IDLE_PACE, WEEK, Rhythm
+from floorcast.models.features import HOUR, Floats
+from floorcast.models.rhythm import HOURS, IDLE_PACE, WEEK, Rhythm
 
 
 class Week:

@@ -61,7 +61,7 @@ class Forecaster:
         else:
             self.release(case.id)
             slot = self._slot_of[case.id] = self.predictor.open()
-            steps = self._history(case, question.timestamp)
+            steps = history_of(case, self._model, question.timestamp)
             if case.orders and (route := case.route):
                 self._plans[case.id] = Progress(tuple(route))
         self._slots += [slot] * len(steps)
@@ -100,17 +100,8 @@ class Forecaster:
         return day
 
     def _arranged(self, case: Case, now: float, ended: bool) -> Arranged:
-        history = self._history(case, datetime.fromtimestamp(case.opened, UTC))
+        history = history_of(case, self._model, datetime.fromtimestamp(case.opened, UTC))
         return arranged(self.predictor.decoder.monitor, history, self._date_only, now, ended)
-
-    def _history(self, case: Case, since: datetime) -> list[Event]:
-        """The case's events, with what its orders say standing in for what they do not."""
-        events, ordered = case.events(), case.ordered()
-        if not events:
-            return [self._model.card.vocabulary.start_event(case.id, since, ordered)]
-        if ordered:
-            events[0] = replace(events[0], attributes=ordered | events[0].attributes)
-        return events
 
     def answer(self) -> list[Answer]:
         questions = self.questions
@@ -165,6 +156,16 @@ class Forecaster:
             allowed = np.count_nonzero(forecasts.next_probabilities, axis=1).tolist()
             return [ranked[:count] for ranked, count in zip(lists, allowed, strict=True)]
         return lists
+
+
+def history_of(case: Case, model: Model, since: datetime) -> list[Event]:
+    """The case's events, with what its orders say standing in for what they do not."""
+    events, ordered = case.events(), case.ordered()
+    if not events:
+        return [model.card.vocabulary.start_event(case.id, since, ordered)]
+    if ordered:
+        events[0] = replace(events[0], attributes=ordered | events[0].attributes)
+    return events
 
 
 def _quantiles(seconds: Floats) -> list[Quantiles]:

@@ -46,7 +46,7 @@ class PastForecast(Struct, gc=False):
 
 
 def outlooks(cases: Sequence[Case], clock: datetime, week: Week | None = None) -> list[Outlook]:
-    """Many cases cost little more than one. `clock` is event time, as `clock_of` gives it.
+    """Many cases cost little more than one. `clock` is event time.
 
     With the model's `week`, silence moves no finish into hours at which the plant is idle.
     """
@@ -59,11 +59,6 @@ def outlooks(cases: Sequence[Case], clock: datetime, week: Week | None = None) -
         alerts = [_as_of(alert, clock) for alert in case.alerts.values() if not alert.withheld]
         found.append(Outlook(case.id, state_of(case.watch, now), case.due, finish, late, alerts))
     return found
-
-
-def clock_of(cases: Sequence[Case]) -> datetime:
-    """The latest event time that these records show."""
-    return _moment(max((case.heard for case in cases), default=0))
 
 
 def past_forecasts(case: Case) -> list[PastForecast]:

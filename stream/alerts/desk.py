@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from floorcast.eventlog import Event
 from floorcast.models import Model
-from floorcast.models.rhythm import HOUR
+from floorcast.models.features import HOUR
 from floorcast.models.rules.monitor import Standing
 from floorcast.models.rules.rulebook import NO_RULES, Rulebook
 from floorcast.stream.alerts.delays import Delays

@@ -6,9 +6,8 @@ import numpy as np
 
 from floorcast.models import Model
 from floorcast.models.decoding.decoder import Forecasts
-from floorcast.models.features import DAY, Floats
+from floorcast.models.features import DAY, HOUR, Floats
 from floorcast.models.quantiles import LEVELS, REPORTED
-from floorcast.models.rhythm import HOUR
 from floorcast.stream.question import Question
 from floorcast.stream.settings import EngineSettings
 from floorcast.stream.waiting import silence_until_ended, silence_until_risk, silence_with_chance

@@ -8,15 +8,14 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, HTTPException, Query, Response
 from msgspec import Struct
-from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
 from floorcast import models
-from floorcast.eventlog import Event, FloorcastError
+from floorcast.eventlog import FloorcastError
 from floorcast.eventlog.messages import MAX_ATTRIBUTES
 from floorcast.models import Model
 from floorcast.stream.board.records import NotNow, Records, stored_case
-from floorcast.stream.case import Case
+from floorcast.stream.forecaster import history_of
 from floorcast.stream.server.api import json_reply
 from floorcast.stream.server.openapi import Schemas
 
@@ -102,9 +101,9 @@ class Analyst:
         model, case = self._model(), stored_case(self._records, case_id)
         if not case.watch:
             raise HTTPException(409, f"{case.id} has ended, so it has no forecast to look into.")
-        return json_reply(
-            await self._in_turn(ask, model, _history(model, case), *arguments, case.due)
-        )
+        assert case.prediction
+        history = history_of(case, model, case.prediction.timestamp)
+        return json_reply(await self._in_turn(ask, model, history, *arguments, case.due))
 
     async def _in_turn(self, work: Callable[..., T], *arguments: Any) -> T:
         if self._waiting >= MAX_WAITING:
@@ -114,15 +113,6 @@ class Analyst:
             return await asyncio.wrap_future(self._thread.submit(work, *arguments))
         finally:
             self._waiting -= 1
-
-
-def _history(model: Model, case: Case) -> list[Event]:
-    """As the engine shows it to the model."""
-    assert case.prediction
-    ordered = case.ordered()
-    if not (events := case.events()):
-        return [model.card.vocabulary.start_event(case.id, case.prediction.timestamp, ordered)]
-    return [replace(events[0], attributes=ordered | events[0].attributes), *events[1:]]
 
 
 def _key_routes(model: Model, given: tuple[str, ...]) -> "models.Routes":
