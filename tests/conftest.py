@@ -49,6 +49,15 @@ def can_run_kafka():
 
 
 @pytest.fixture(scope="session")
+def postgres():
+    """A test that stops it must start it again."""
+    from postgres import running_postgres
+
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def shop_events():
     return simulate(cases=300, seed=1)
 
