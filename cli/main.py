@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from floorcast.cli.backtest import backtest
+from floorcast.cli.backup import backup, restore
 from floorcast.cli.board import board
 from floorcast.cli.console import guard_output
 from floorcast.cli.demo import demo
@@ -41,7 +42,7 @@ for panel, commands in {
     SHOP: (demo, simulate),
     LOGS: (inspect, convert),
     MODELS: (backtest, train, evaluate, forecast, replay, explain, routes),
-    LIVE: (serve, publish, worker, board, trainer, schema),
+    LIVE: (serve, publish, worker, board, trainer, backup, restore, schema),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
