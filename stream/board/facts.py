@@ -20,7 +20,7 @@ FIRST_FORECAST = ("first_p10", "first_p50", "first_p90", "naive", "steps", "step
 TEXTS = ("case_id", "details", "last_step", "resource", "next_step", "alerts")
 NUMBERS = (
     *("began", "booked", "due", "quiet_until"),
-    *("first_finish", "first_step", "live_since", "warned"),
+    *("first_finish", "first_latest", "first_step", "live_since", "warned"),
     *FIRST_FORECAST,
 )
 SCHEMA = pl.Schema(
@@ -42,6 +42,12 @@ def frame_of(rows: Sequence[tuple[object, ...]], schema: pl.Schema) -> pl.DataFr
 
 def attributes_of(history: History) -> Attributes:
     return {name: value for name, value in history.attributes().items() if value not in (None, "")}
+
+
+def first_dates(case: Case) -> list[float]:
+    """The p10, p50 and p90 of its very first forecast, even if a backfill made that."""
+    first = np.frombuffer(case.forecast_history, PAST_FORECAST, count=1)
+    return [first["made"].item() + seconds for seconds in first["left"][0].tolist()]
 
 
 def _row(case: Case, late_threshold: float) -> tuple[object, ...]:
@@ -71,7 +77,7 @@ def _row(case: Case, late_threshold: float) -> tuple[object, ...]:
         case.prediction.timestamp.timestamp(),
         min(case.due.timestamp(), LATEST) if case.due else None,
         min(map(_quiet_until, alerts), default=inf),
-        made[0] + forecasts["left"].item(0, 1),
+        *first_dates(case)[1:],
         events[0].timestamp.timestamp() if events else None,
         began if case.backfilled_until == -inf else min((t for t, _ in live), default=None),
         warned if warned < inf else None,

@@ -89,4 +89,4 @@ def _merged(facts: list[pl.DataFrame], kept: list[pl.Series]) -> tuple[pl.DataFr
     ids = pl.concat([pl.Series(dtype=pl.String), *kept]).to_frame("case_id")
     latest = pl.concat(facts).unique("case_id", keep="last").join(ids, "case_id", "semi")
     latest = latest.drop_nulls("booked").rechunk()  # An empty case has no facts but its id.
-    return latest, latest.select("case_id", "outlook_part").drop_nulls()
+    return latest, latest.select("first_latest", "outlook_part").drop_nulls()

@@ -41,7 +41,7 @@ class OrderRow(Struct):
     finish: Finish | None
     due: datetime | None
     days_over: float
-    """From the due date, or else from the end of the usual lead time, to the finish.
+    """From the due date, or else from the first forecast, to the finish.
 
     An order that has ended or is probably done counts its last booking as the finish.
     """

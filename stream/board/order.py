@@ -14,7 +14,7 @@ from floorcast.eventlog.history import History
 from floorcast.eventlog.messages.schema import Attributes
 from floorcast.eventlog.working_time import WorkingTime
 from floorcast.rules.rule import RuleStatus
-from floorcast.stream.board.facts import attributes_of
+from floorcast.stream.board.facts import attributes_of, first_dates
 from floorcast.stream.board.ranking import Level, level_of
 from floorcast.stream.board.settings import BoardSettings
 from floorcast.stream.engine.alerts.delays import KINDS, late_risk_news
@@ -77,7 +77,7 @@ def order_view(
         clock=clock,
         revision=case.revision,
         outlook=_with_current_alerts(outlook, clock, ZoneInfo(settings.timezone)),
-        level=level_of(outlook, clock, settings.late_threshold),
+        level=level_of(outlook, first_dates(case)[-1], clock, settings.late_threshold),
         cancelled=case.is_cancelled,
         attributes=attributes_of(history),
         done=[_done(list(bookings)) for _, bookings in groupby(history.steps(), _activity)],

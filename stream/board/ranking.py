@@ -19,11 +19,9 @@ Level = Literal[
 Group = Literal["open", "quiet", "finished"]
 LEVELS: tuple[Level, ...] = get_args(Level)
 COULD_SLIP = 0.3
-RUNNING_LONG = 1.5  # An order runs long at so many times the usual lead time.
 
 _FIGURES = dict.fromkeys(("p10", "p50", "p90", "late_probability"), pl.Float64())
 _OUTLOOKS = pl.Schema(dict.fromkeys(("case_id", "state", "level"), pl.String()) | _FIGURES)
-_GROUPS = {"open": "open", "held": "open", "ended": "finished"}
 
 
 @dataclass(frozen=True)
@@ -37,19 +35,24 @@ class Ranking:
     """The open drift alert's message."""
 
 
-def level_of(outlook: Outlook, clock: datetime, late_threshold: float) -> Level | None:
-    """An open order's status. One with no due date gets none here, and is ranked by its pace.
+def level_of(
+    outlook: Outlook, first_latest: float, clock: datetime, late_threshold: float
+) -> Level | None:
+    """An open order's status. `first_latest` is the p90 of its first forecast.
 
-    An overdue order stays overdue when it has gone dormant, since it is the worst of them.
+    An overdue order stays overdue when it has gone dormant, since it is the worst of them. One
+    with no due date is set against its own first forecast, since large orders are always slow.
     """
-    if outlook.state in ("ended", "probably done"):
+    if not outlook.finish or outlook.state == "probably done":
         return None
     if outlook.due and outlook.due < clock:
         return "overdue"
     if outlook.state == "held":
         return "on hold"
-    if outlook.state == "dormant" or (risk := outlook.late_probability) is None:
+    if outlook.state == "dormant":
         return None
+    if (risk := outlook.late_probability) is None:
+        return "running long" if outlook.finish.p50.timestamp() > first_latest else "usual pace"
     if risk >= late_threshold:
         return "likely late"
     return "could slip" if risk >= COULD_SLIP else "on track"
@@ -61,11 +64,12 @@ def outlook_table(
     """The outlook and the status of each of these cases, which have not ended."""
     now, rows = as_datetime(clock), []
     cases = list(map(Case.load, facts["outlook_part"].to_list()))
-    for outlook in outlooks(cases, now, working_time):
+    found = outlooks(cases, now, working_time)
+    for outlook, first_latest in zip(found, facts["first_latest"].to_list(), strict=True):
         finish = outlook.finish
         assert finish
         ends = finish.p10.timestamp(), finish.p50.timestamp(), finish.p90.timestamp()
-        level = level_of(outlook, now, late_threshold)
+        level = level_of(outlook, first_latest, now, late_threshold)
         rows.append((outlook.case_id, outlook.state, level, *ends, outlook.late_probability))
     return frame_of(rows, _OUTLOOKS)
 
@@ -75,18 +79,15 @@ def rank(
 ) -> Ranking:
     # First forecasts give the usual lead time, since at first only quick orders have finished.
     usual = facts.select((pl.col("first_finish") - pl.col("began")).median()).item()
-    due, began, risk = pl.col("due"), pl.col("began"), pl.col("late_probability")
+    due, risk = pl.col("due"), pl.col("late_probability")
     state, is_open = pl.col("state"), pl.col("group") == "open"
     finish = pl.when(state.is_in(["ended", "probably done"])).then("booked").otherwise("p50")
     group = (
         pl.when(pl.col("level").is_not_null())
         .then(pl.lit("open"))
-        .otherwise(state.replace_strict(_GROUPS, default="quiet"))
-    )
-    pace = (
-        pl.when(finish - began > RUNNING_LONG * (usual or 0))
-        .then(pl.lit("running long"))
-        .otherwise(pl.lit("usual pace"))
+        .when(state == "ended")
+        .then(pl.lit("finished"))
+        .otherwise(pl.lit("quiet"))
     )
     orders = (
         facts.lazy()
@@ -95,8 +96,8 @@ def rank(
         .with_columns(state.fill_null("ended"))
         .with_columns(group=group)
         .with_columns(
-            level=pl.when(is_open).then(pl.coalesce("level", pace)).cast(pl.Enum(LEVELS)),
-            days_over=(finish - due.fill_null(began + (usual or 0))) / DAY,
+            level=pl.col("level").cast(pl.Enum(LEVELS)),
+            days_over=(finish - due.fill_null(pl.col("first_finish"))) / DAY,
             has_new_alert=pl.col("quiet_until") <= clock,
             words=pl.concat_str(
                 "case_id", "details", "last_step", "resource", "next_step",

@@ -3,7 +3,7 @@
 import { h, options, show } from "./dom.js";
 import { ordersTable } from "./orders-table.js";
 import { address, get } from "./server.js";
-import { TONES, capital, count, number, plant, span, when } from "./words.js";
+import { TONES, capital, count, number, plant, when } from "./words.js";
 
 const PAGE_SIZE = 50;
 const GROUPS = { open: "Open", quiet: "Gone quiet", finished: "Finished" };
@@ -54,7 +54,7 @@ export function ordersPage(query, refresh) {
   return { title: "Orders", node, draw, load: () => get("board/orders", { ...asked, limit: PAGE_SIZE }) };
 }
 
-function summary({ groups, levels, usual_lead_days }, isFiltered) {
+function summary({ groups, levels }, isFiltered) {
   const total = groups.open ?? 0, orders = count(total, isFiltered ? "matching open order" : "open order");
   if (!total) return [h("h1", null, isFiltered ? "No open order matches" : "No open orders"), h("p", null, "Orders appear here as their bookings arrive.")];
   const late = (levels["overdue"] ?? 0) + (levels["likely late"] ?? 0), long = levels["running long"] ?? 0;
@@ -63,7 +63,7 @@ function summary({ groups, levels, usual_lead_days }, isFiltered) {
   return [
     h("h1", null, `${troubled ? number(troubled) : "None"} of ${orders} ${troubled > 1 ? "are" : "is"} ${trouble}`),
     h("p", null, "The most pressing come first. 8 in 10 orders should finish within their range.",
-      undated > 0 && ` Orders with no due date are set against the usual lead time of ${span(usual_lead_days)}.`),
+      undated > 0 && ` Orders with no due date are set against their first forecast.`),
   ];
 }
 

@@ -38,12 +38,13 @@ def test_every_open_order_comes_once_by_risk_as_its_own_page_has_it(board, busy_
     assert board.orders(limit=9, offset=10_000)["offset"] == pages[-1]["offset"]
 
 
-def test_without_due_dates_the_furthest_past_the_usual_lead_time_comes_first(board):
+def test_without_due_dates_the_furthest_past_its_first_forecast_comes_first(board):
     began = {"slowest": 25, "slow": 15, "new": 0}
     board.send(*(board.step(name, ago=days) for name, days in began.items()), *board.present())
     found = board.orders()
     assert board.ids() == list(began)
     assert [o["level"] for o in found["orders"]] == ["running long", "running long", "usual pace"]
+    assert [board.order(name)["level"] for name in began] == [o["level"] for o in found["orders"]]
     assert found["orders"][0]["days_over"] > 25 - found["usual_lead_days"]
 
 
