@@ -13,10 +13,13 @@ def simulate(
     change_at: Annotated[
         float | None, Option(help="Change the process after this fraction of the orders.")
     ] = None,
+    swings: Annotated[
+        bool, Option("--swings", help="Let demand rise and fall, and machines fail for days.")
+    ] = False,
 ) -> None:
     """Write the log of a simulated machine shop."""
     from floorcast import eventlog
 
-    events = eventlog.simulate(cases, seed, change_at)
+    events = eventlog.simulate(cases, seed, change_at, swings=swings)
     eventlog.write_log(events, out)
     echo(f"Wrote {len(events):,} events of {cases:,} orders to {out}")

@@ -28,8 +28,9 @@ class SimulatedStep(NamedTuple):
 class Hall:
     """One set of the plant's work centres, with a queue by priority in front of each."""
 
-    def __init__(self, random: Random, hall: int) -> None:
+    def __init__(self, random: Random, hall: int, long_failures: bool) -> None:
         self._random = random
+        self._long_failures = long_failures
         self._env = simpy.Environment()
         self._bookings: list[SimulatedStep] = []
         self._queues: dict[str, simpy.PriorityResource] = {}
@@ -79,9 +80,17 @@ class Hall:
     def _hours(self, order: WorkOrder, activity: str) -> float:
         centre, random = plant.CENTRES[activity], self._random
         hours = order.hours(activity) * random.lognormvariate(0, centre.spread)
-        if centre.cuts_metal and random.expovariate(1 / plant.HOURS_BETWEEN_FAILURES) < hours:
-            hours += random.expovariate(1 / plant.REPAIR_HOURS)
-        return hours
+        return hours + self._repair_hours(hours) if centre.cuts_metal else hours
+
+    def _repair_hours(self, running_hours: float) -> float:
+        random = self._random
+        if random.expovariate(1 / plant.HOURS_BETWEEN_FAILURES) < running_hours:
+            return random.expovariate(1 / plant.REPAIR_HOURS)
+        if self._long_failures and (
+            random.expovariate(1 / plant.HOURS_BETWEEN_LONG_FAILURES) < running_hours
+        ):
+            return random.uniform(*plant.LONG_REPAIR_HOURS)
+        return 0
 
     def _rejected(self, order: WorkOrder) -> int:
         """How many pieces fail the inspection. A lot in which all do is scrapped."""

@@ -94,3 +94,15 @@ PRIORITIES = {"rush": 0.15, "normal": 0.6, "low": 0.25}
 CUSTOMERS = ("Aerospace", "Automotive", "Energy", "Marine", "Medical")
 HOURS_BETWEEN_FAILURES = 150
 REPAIR_HOURS = 7
+
+# These apply only with swings. Each pair is a range, from which a value is drawn evenly.
+SWING_HOURS = (80, 240)
+"""How long demand stays at one level."""
+DEMAND_LEVELS = (0.5, 1.5)
+"""The whole shop's demand, as a multiple of the usual."""
+FAMILY_LEVELS = (0.5, 1.5)
+"""A further multiple for each family, which moves the bottleneck."""
+HOURS_BETWEEN_LONG_FAILURES = 2000
+LONG_REPAIR_HOURS = (48, 128)
+SWING_ALLOWANCE = 2.5
+"""Sales allows this many times as long for each queue."""

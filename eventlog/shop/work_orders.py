@@ -1,6 +1,7 @@
 """The orders that the simulated shop receives, as its ERP would plan them."""
 
-from math import ceil
+from collections.abc import Iterator
+from math import ceil, fsum, inf
 from random import Random
 from typing import NamedTuple
 
@@ -36,9 +37,33 @@ class WorkOrder(NamedTuple):
         return centre.setup + centre.per_piece * self.quantity * hardness
 
 
-def draw_order(random: Random, case_id: str, released: float, changed: bool) -> WorkOrder:
+def releases(random: Random, halls: int, swings: bool) -> Iterator[tuple[float, dict[str, float]]]:
+    """The hour of each order to come, and each family's demand at that hour."""
+    usual = {name: family.share for name, family in plant.FAMILIES.items()}
+    hour, demand, holds_until = 0.0, usual, 0.0 if swings else inf
+    while True:
+        if hour >= holds_until:
+            level = random.uniform(*plant.DEMAND_LEVELS)
+            demand = {
+                name: share * level * random.uniform(*plant.FAMILY_LEVELS)
+                for name, share in usual.items()
+            }
+            holds_until = hour + random.uniform(*plant.SWING_HOURS)
+        orders_a_day = halls * plant.ORDERS_A_DAY * fsum(demand.values())
+        hour += random.expovariate(orders_a_day / plant.HOURS_A_DAY)
+        yield hour, demand
+
+
+def draw_order(
+    random: Random,
+    case_id: str,
+    released: float,
+    demand: dict[str, float],
+    changed: bool,
+    swings: bool,
+) -> WorkOrder:
     """A random order. A `changed` one takes the new process, but is quoted for the old one."""
-    name = _pick(random, {name: family.share for name, family in plant.FAMILIES.items()})
+    name = _pick(random, demand)
     family = plant.FAMILIES[name]
     part = random.choice(list(family.parts))
     material = _pick(random, family.materials)
@@ -58,7 +83,8 @@ def draw_order(random: Random, case_id: str, released: float, changed: bool) -> 
         case_id, released, 0, route, name, part, material, quantity, priority, customer
     )
 
-    planned = sum(order.hours(step) + QUEUE_ALLOWANCE[priority] for step in route)
+    allowance = QUEUE_ALLOWANCE[priority] * (plant.SWING_ALLOWANCE if swings else 1)
+    planned = sum(order.hours(step) + allowance for step in route)
     day = round((released + planned * random.uniform(0.8, 1.3) - DUE_HOUR) / plant.HOURS_A_DAY)
     if changed:
         route = [*route[:-2], "Washing", "Coating", *route[-2:]]

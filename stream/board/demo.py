@@ -34,7 +34,7 @@ class Shop(NamedTuple):
 
     @classmethod
     def simulated(cls, cases: int) -> Self:
-        events = simulate(cases=cases)
+        events = simulate(cases=cases, swings=True)
         first_rows = {event.case_id: row for row, event in reversed(list(enumerate(events)))}
         busy = max(first_rows.values())  # After the last order has come in, the shop only empties.
         learned, past = int(LEARNED_SHARE * busy), int(PAST_SHARE * busy)

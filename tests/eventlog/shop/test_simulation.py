@@ -1,5 +1,6 @@
 from collections import defaultdict
 from datetime import UTC, datetime
+from hashlib import sha256
 from itertools import pairwise
 
 import msgspec
@@ -36,6 +37,11 @@ def test_a_seed_fixes_the_log():
     assert simulate(50, seed=1) != simulate(50, seed=-1)
 
 
+def test_a_seed_gives_the_log_that_it_always_gave():
+    log = msgspec.json.encode(simulate(600, seed=2, change_at=0.6))
+    assert sha256(log).hexdigest().startswith("9b783bb5ac8646c8")
+
+
 def test_events_are_valid_in_time_order_and_have_their_own_ids(events):
     assert msgspec.json.decode(msgspec.json.encode(events), type=list[Event]) == events
     assert all(one.timestamp <= other.timestamp for one, other in pairwise(events))
@@ -68,6 +74,21 @@ def test_about_a_fifth_of_the_orders_is_late(traces):
 
 def test_queues_do_not_grow(traces):
     assert lead_days(traces[-1000:]) == pytest.approx(lead_days(traces[:1000]), rel=0.15)
+
+
+def test_with_swings_queues_come_and_go_and_machines_fail_for_days(events):
+    def swing_and_long_jobs(events):
+        by_id = grouped(events, "case_id")
+        traces = [by_id[case_id] for case_id in sorted(by_id)]
+        leads = [lead_days(traces[first : first + 100]) for first in range(0, len(traces), 100)]
+        turned = [event for event in events if event.activity == "Turning"]
+        days = [(event.timestamp - event.start_timestamp).days for event in turned]
+        return max(leads) / min(leads[np.argmax(leads) :]), sum(day >= 7 for day in days)
+
+    swing, long_jobs = swing_and_long_jobs(simulate(4000, swings=True))
+    steady_swing, steady_long_jobs = swing_and_long_jobs(events)
+    assert swing > 2 > steady_swing
+    assert long_jobs > 0 == steady_long_jobs
 
 
 def test_attributes_bear_on_route_and_time(traces):
