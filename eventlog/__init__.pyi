@@ -15,6 +15,7 @@ from .messages.schema import Availability as Availability
 from .messages.schema import Event as Event
 from .messages.schema import Message as Message
 from .messages.schema import Order as Order
+from .messages.schema import PlannedStep as PlannedStep
 from .messages.schema import Void as Void
 from .shop import SHOP_CALENDAR as SHOP_CALENDAR
 from .shop import simulate as simulate

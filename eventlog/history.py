@@ -22,6 +22,7 @@ from floorcast.eventlog.messages.schema import (
     Event,
     Message,
     Order,
+    PlannedStep,
     Status,
     Value,
     Void,
@@ -188,8 +189,16 @@ class History:
         return [entry for entry in self.entries if isinstance(entry, Event)]
 
     def route(self) -> list[str] | None:
-        """The planned route."""
-        return next((o.route for o in reversed(self.orders) if o.route is not None), None)
+        """The activities of the planned route."""
+        plan = self._plan()
+        return plan.activities() if plan else None
+
+    def planned_steps(self) -> list[PlannedStep] | None:
+        """The steps of the planned route, with their resources and hours where it gives them."""
+        plan = self._plan()
+        if not plan:
+            return None
+        return [PlannedStep(step) if isinstance(step, str) else step for step in plan.route or ()]
 
     def attributes(self) -> Attributes:
         """The value that each attribute has now."""
@@ -228,6 +237,10 @@ class History:
         if not trace:
             return [vocabulary.start_event(case_id, time, summary.new_attributes)]
         return _up_to_date(trace, summary)
+
+    def _plan(self) -> Order | None:
+        """The latest order that gives a route."""
+        return next((order for order in reversed(self.orders) if order.route is not None), None)
 
     def _is_closed(self, summary: CaseSummary) -> bool:
         """Whether the ERP has ended the case. A later step or a release takes that back."""

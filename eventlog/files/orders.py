@@ -86,7 +86,7 @@ def _doubts(orders: list[Order], events: pl.DataFrame) -> list[str]:
     cases, activities = (set(events[role].unique()) for role in ("case_id", "activity"))
     if cases and cases.isdisjoint(order.case_id for order in orders):
         doubts.append("No order is in the log; are the ids spelt alike?")
-    planned = {step for order in orders for step in order.route or ()}
+    planned = {step for order in orders for step in order.activities()}
     if activities and planned and planned.isdisjoint(activities):
         doubts.append("No planned step is in the log; are the operations named alike?")
     return doubts

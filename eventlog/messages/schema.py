@@ -1,5 +1,6 @@
 """What a plant's systems send, and a planner's answer to an alert."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -10,6 +11,7 @@ MAX_NAME_LENGTH = 512
 MAX_ATTRIBUTES = 500
 MAX_DEPTH = 16
 MAX_ROUTE_STEPS = 1000
+MAX_STEP_HOURS = 100_000
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Timestamp = Annotated[datetime, Meta(tz=True)]
@@ -34,6 +36,14 @@ class Event(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """Marks history that runs up to this time. No alert is sent before the feed has passed it."""
 
 
+class PlannedStep(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """A step of a planned route. `hours` are its whole work for this order, with the setup."""
+
+    activity: Name
+    resource: Name | None = None
+    hours: Annotated[float, Meta(ge=0, le=MAX_STEP_HOURS)] | None = None
+
+
 class Order(Struct, tag="order", omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """What the ERP knows of a case, also before any work has started."""
 
@@ -41,9 +51,13 @@ class Order(Struct, tag="order", omit_defaults=True, forbid_unknown_fields=True,
     timestamp: Timestamp
     due: Timestamp | None = None
     status: Status | None = None
-    route: Annotated[list[Name], Meta(max_length=MAX_ROUTE_STEPS)] | None = None
+    route: Annotated[Sequence[Name | PlannedStep], Meta(max_length=MAX_ROUTE_STEPS)] | None = None
     attributes: Attributes = {}
     backfill: Timestamp | None = None
+
+    def activities(self) -> list[str]:
+        """The name of each step of the route."""
+        return [step if isinstance(step, str) else step.activity for step in self.route or ()]
 
 
 class Void(Struct, tag="void", omit_defaults=True, forbid_unknown_fields=True, gc=False):

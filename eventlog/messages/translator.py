@@ -48,6 +48,7 @@ from floorcast.eventlog.messages.envelopes import (
 from floorcast.eventlog.messages.field_map import FieldMap, find_fields, map_fields
 from floorcast.eventlog.messages.names import JOINED, NO_COMPLETIONS, name_key
 from floorcast.eventlog.messages.records import FlatRecord, Scalar, flat_records
+from floorcast.eventlog.messages.routes import read_route
 from floorcast.eventlog.messages.schema import (
     Acknowledge,
     Attributes,
@@ -59,7 +60,15 @@ from floorcast.eventlog.messages.schema import (
     Status,
     Void,
 )
-from floorcast.eventlog.messages.values import BLANKS, TRUTH, as_text, read_value, shown, tidy
+from floorcast.eventlog.messages.values import (
+    BLANKS,
+    TRUTH,
+    as_text,
+    read_name,
+    read_value,
+    shown,
+    tidy,
+)
 
 MessageT = TypeVar("MessageT")
 
@@ -138,7 +147,7 @@ class Translator:
         if kind is Order:
             fields["status"] = _status(record.get("status", ""))
             route = record.get("route", envelope.content.get("route"))
-            fields["route"] = list(map(self._planned, route)) if type(route) is list else route
+            fields["route"] = read_route(route, self._format)
         elif kind is Event:
             fields["activity"], named = self._format.split(fields["activity"])
             fields.setdefault("resource", named)
@@ -175,7 +184,7 @@ class Translator:
             and self.kind_of(record) is Event
             and not self._field_map(tuple(record), Event).column("event_id")
         ):
-            record["event_id"] = _name("id", envelope.event_id) or ""
+            record["event_id"] = read_name("id", envelope.event_id) or ""
         return record
 
     def _changed_row(
@@ -235,10 +244,6 @@ class Translator:
             raise MessageError("end", f"{fields['end']} is not after the start, {fields['start']}")
         return _validated(fields, Availability)
 
-    def _planned(self, step: object) -> str:
-        """The activity of one step of an order's route."""
-        return self._format.split(_name("route", step) or "")[0]
-
     def _fields(
         self, record: FlatRecord, field_map: FieldMap, kind: type[Message]
     ) -> dict[str, Any]:
@@ -268,7 +273,7 @@ class Translator:
     def _field(self, role: Role, path: str, value: Scalar) -> Any:
         """One field's value in the type of its role, or None if it is blank."""
         if role in _NAMES:
-            return _name(path, value)
+            return read_name(path, value)
         text = tidy(as_text(value) or "")
         if not text or text.lower() in BLANKS:
             return None
@@ -303,18 +308,6 @@ class Translator:
             for path, name, kind in field_map.attributes
             if (value := read_value(record[path], kind, self._format)) is not None
         }
-
-
-def _name(path: str, value: object) -> str | None:
-    """An id or a name as tidy text. A whole number is taken too."""
-    if isinstance(value, str):
-        return tidy(value) or None
-    is_whole = type(value) is int or (
-        type(value) is float and value % 1 == 0 and abs(value) < 2**53
-    )
-    if not is_whole:
-        raise MessageError(path, f"{shown(value)} is not a text or a whole number")
-    return as_text(value)
 
 
 def _status(value: object) -> str | None:

@@ -8,6 +8,7 @@ from datetime import UTC, date, time
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
+from floorcast.eventlog.errors import MessageError
 from floorcast.eventlog.log_format import AttributeType, LogFormat
 from floorcast.eventlog.messages.dates import YEARS, instants, read_date
 from floorcast.eventlog.messages.schema import Value
@@ -67,6 +68,18 @@ def _iso_date(text: str, day_first: bool | None, timezone: str) -> str | None:
         if moment.year in YEARS:
             return moment.isoformat().removesuffix("+00:00") + "Z"
     return None
+
+
+def read_name(path: str, value: object) -> str | None:
+    """An id or a name as tidy text. A whole number is taken too."""
+    if isinstance(value, str):
+        return tidy(value) or None
+    is_whole = type(value) is int or (
+        type(value) is float and value % 1 == 0 and abs(value) < 2**53
+    )
+    if not is_whole:
+        raise MessageError(path, f"{shown(value)} is not a text or a whole number")
+    return as_text(value)
 
 
 def tidy(text: str) -> str:
