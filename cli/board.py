@@ -40,9 +40,9 @@ def board(
     if not model:
         if rules:
             raise FloorcastError("--rules needs --model")
-        asyncio.run(run_board(settings, BoardSettings.of(None, settings, settings)))
+        asyncio.run(run_board(settings, settings, BoardSettings.of(None, settings, settings)))
         return
     with following(model, settings.device, settings.rules, settings) as in_force:
         engine = Engine(in_force.model, settings, settings, in_force.rules)
         view = BoardSettings.of(in_force.model, settings, settings)
-        asyncio.run(run_board(settings, view, engine, in_force))
+        asyncio.run(run_board(settings, settings, view, engine, in_force))

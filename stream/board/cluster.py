@@ -12,9 +12,12 @@ from floorcast.stream.board.changelog import Changelog
 from floorcast.stream.board.settings import BoardSettings
 from floorcast.stream.engine.step import Engine
 from floorcast.stream.kafka.connection import connect, explaining_errors
+from floorcast.stream.kafka.notify_store import notify_when_chosen
 from floorcast.stream.kafka.outbox import new_producer
 from floorcast.stream.kafka.settings import KafkaSettings
 from floorcast.stream.kafka.tasks import closing_briefly, until_first_ends
+from floorcast.stream.notify.notifier import has_channels, open_notifier
+from floorcast.stream.notify.settings import NotifySettings
 from floorcast.stream.reloading.following import InForce
 from floorcast.stream.web.openapi import Schemas
 from floorcast.stream.web.probes import probe_app
@@ -25,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 async def run_board(
     settings: KafkaSettings,
+    notify: NotifySettings,
     view: BoardSettings,
     engine: Engine | None = None,
     in_force: InForce | None = None,
@@ -52,8 +56,20 @@ async def run_board(
             schemas.add_docs(app)
             url = await stack.enter_async_context(serving(app, settings, DEFAULT_PORT))
             logger.info("The board is at %s", url)
+            extra_jobs = []
+            if has_channels(notify):
+                opening = open_notifier(notify, view, changelog, url, registry)
+                notifier = await stack.enter_async_context(opening)
+                notifying = asyncio.create_task(
+                    notify_when_chosen(notifier, producer, options, settings)
+                )
+                stack.push_async_callback(asyncio.wait, [notifying])
+                extra_jobs.append(notifying)
             await until_first_ends(
-                _until(stop), changelog.read_forever(), changelog.look_forever(options, in_force)
+                _until(stop),
+                changelog.read_forever(),
+                changelog.look_forever(options, in_force),
+                *extra_jobs,
             )
 
 

@@ -1,1 +1,1 @@
-"""Delivers alerts to systems outside floorcast."""
+"""Delivers what leaves floorcast: alerts to a webhook, and alerts and a digest to people."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
@@ -11,6 +12,8 @@ from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
 from floorcast.stream import Engine
 from floorcast.stream.board.api import board_on
 from floorcast.stream.board.settings import DEFAULTS, BoardSettings
+from floorcast.stream.notify.digest import WallClock
+from floorcast.stream.notify.notifier import has_channels, open_notifier
 from floorcast.stream.notify.webhook import Webhook
 from floorcast.stream.reloading.following import InForce
 from floorcast.stream.server.api import case_routes
@@ -18,6 +21,7 @@ from floorcast.stream.server.feeds import Feeds
 from floorcast.stream.server.intake import Intake
 from floorcast.stream.server.mqtt.publisher import Publisher
 from floorcast.stream.server.mqtt.subscriber import Subscriber
+from floorcast.stream.server.notify_store import FolderNotifyStore
 from floorcast.stream.server.records import StoredCases
 from floorcast.stream.server.settings import ServerSettings
 from floorcast.stream.server.store import StateReader, StateWriter
@@ -59,8 +63,12 @@ async def running_server(
     settings: ServerSettings,
     board: BoardSettings = DEFAULTS,
     in_force: InForce | None = None,
+    wall_clock: WallClock = time.time,
 ) -> AsyncIterator[str]:
-    """Yields the server's URL. Leaving stops the input, then the output, then the store."""
+    """Yields the server's URL. Leaving stops the input, then the output, then the store.
+
+    `wall_clock` says when the morning digest is due.
+    """
     try:
         with closing(StateWriter(folder)) as writer, closing(StateReader(folder)) as reader:
             async with asyncio.TaskGroup() as tasks, AsyncExitStack() as parts:
@@ -85,10 +93,18 @@ async def running_server(
                 schemas, feeds = Schemas(), Feeds(intake, reader, stopping)
                 app.include_router(case_routes(intake, reader, schemas))
                 app.include_router(feeds.routes(schemas))
-                parts.enter_context(board_on(app, schemas, StoredCases(intake, reader), board))
+                cases = StoredCases(intake, reader)
+                parts.enter_context(board_on(app, schemas, cases, board))
                 schemas.add_docs(app)
                 _gauge(registry, "followers", "Open event streams.", lambda: feeds.followers)
                 url = await parts.enter_async_context(serving(app, settings, DEFAULT_PORT))
+                if has_channels(settings):
+                    opening = open_notifier(settings, board, cases, url, registry, wall_clock)
+                    notifier = await parts.enter_async_context(opening)
+                    store = FolderNotifyStore(intake, reader, writer.notes)
+                    notifying = tasks.create_task(notifier.run(store))
+                    parts.push_async_callback(asyncio.wait, [notifying])
+                    parts.callback(notifying.cancel)
                 parts.callback(stopping.set)
                 later = asyncio.get_running_loop().call_later
                 parts.callback(later, LARGE_REQUEST_DRAIN_SECONDS, intake.wind_down)

@@ -12,13 +12,13 @@ from pydantic import (
     field_validator,
 )
 
-from floorcast.stream.web.settings import WebSettings
+from floorcast.stream.notify.settings import NotifySettings
 
 _TOPIC_FILTER = r"^(([^#+/]*|\+)/)*([^#+/]*|\+|#)$"
 MqttUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["mqtt", "mqtts"], host_required=True)]
 
 
-class ServerSettings(WebSettings):
+class ServerSettings(NotifySettings):
     retained_outputs: PositiveInt = 500_000
     """How many predictions, and how many alerts, can be read back."""
     mqtt_url: MqttUrl | None = None

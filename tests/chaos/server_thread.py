@@ -11,13 +11,13 @@ from floorcast.stream.server.runner import running_server
 
 
 @contextmanager
-def server_thread(*arguments, wait=True):
+def server_thread(*arguments, wait=True, **options):
     """Takes `running_server`'s arguments, and yields a client."""
     started, stop, ended = Future(), threading.Event(), Future()
 
     async def main():
         try:
-            async with running_server(*arguments) as url:
+            async with running_server(*arguments, **options) as url:
                 started.set_result(url)
                 await asyncio.to_thread(stop.wait)
             ended.set_result(None)

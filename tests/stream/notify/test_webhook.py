@@ -15,13 +15,13 @@ from stories import NOW
 from floorcast.cli.settings import load_settings
 from floorcast.eventlog import FloorcastError
 from floorcast.stream import Alert, http_client
-from floorcast.stream.notify import webhook
+from floorcast.stream.notify import delivery, webhook
 from floorcast.stream.web.settings import WebSettings
 
 
 @pytest.fixture(autouse=True)
 def quick_and_discreet(monkeypatch, caplog):
-    monkeypatch.setattr(webhook, "FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(delivery, "FIRST_PAUSE", 0.01)
     caplog.set_level(logging.INFO)
     yield
     assert not [record for record in caplog.get_records("call") if "s3cret" in record.message]
@@ -51,10 +51,10 @@ def deliver(url, names="a", until_retry=False, **settings):
         async with webhook.Webhook(WebSettings(webhook_url=url, **settings), registry) as hook:
             for name in names:
                 alert = Alert(name, "stalled", "raised", "WO", NOW, "WO waits.")
-                delivery = asyncio.create_task(hook.deliver(json.encode(alert)))
-                while not (delivery.done() or (until_retry and outcomes())):
+                posting = asyncio.create_task(hook.deliver(json.encode(alert)))
+                while not (posting.done() or (until_retry and outcomes())):
                     await asyncio.sleep(0.005)
-                delivery.cancel()
+                posting.cancel()
 
     asyncio.run(asyncio.wait_for(main(), PATIENCE_SECONDS))
     return outcomes()
@@ -104,12 +104,12 @@ def test_the_log_says_why_there_was_no_answer(caplog, monkeypatch):
 
         threading.Thread(target=echo_twice, daemon=True).start()
         address = f"127.0.0.1:{echo.getsockname()[1]}/s3cret"
-        monkeypatch.setattr(webhook, "FIRST_PAUSE", PATIENCE_SECONDS)
+        monkeypatch.setattr(delivery, "FIRST_PAUSE", PATIENCE_SECONDS)
         deliver(f"http://{address}", until_retry=True)
         assert "does not speak HTTP" in caplog.text
         deliver(f"https://{address}", until_retry=True)
         assert "TLS failed (" in caplog.text
-        monkeypatch.setattr(webhook, "TIMEOUT_SECONDS", 0.05)
+        monkeypatch.setattr(delivery, "TIMEOUT_SECONDS", 0.05)
         deliver(f"http://{address}", until_retry=True)
         assert "no answer in 0.05 s" in caplog.text
 

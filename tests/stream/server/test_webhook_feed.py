@@ -2,13 +2,13 @@ import pytest
 from chaos.server_process import metric, until
 from receiver import receiver
 
-from floorcast.stream.notify import webhook
+from floorcast.stream.notify import delivery
 from floorcast.stream.server import runner
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(webhook, "LONGEST_PAUSE", 0.05)
+    monkeypatch.setattr(delivery, "LONGEST_PAUSE", 0.05)
     monkeypatch.setattr(runner, "PUBLISH_DRAIN_SECONDS", 0)
 
 
