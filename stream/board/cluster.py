@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import AsyncExitStack
 
 from aiokafka import AIOKafkaConsumer
@@ -16,6 +17,7 @@ from floorcast.stream.kafka.notify_store import notify_when_chosen
 from floorcast.stream.kafka.outbox import new_producer
 from floorcast.stream.kafka.settings import KafkaSettings
 from floorcast.stream.kafka.tasks import closing_briefly, until_first_ends
+from floorcast.stream.notify.digest import WallClock
 from floorcast.stream.notify.notifier import has_channels, open_notifier
 from floorcast.stream.notify.settings import NotifySettings
 from floorcast.stream.reloading.following import InForce
@@ -32,6 +34,7 @@ async def run_board(
     view: BoardSettings,
     engine: Engine | None = None,
     in_force: InForce | None = None,
+    wall_clock: WallClock = time.time,
 ) -> None:
     """Serves until SIGTERM or Ctrl+C. The engine holds no case: it lends its model and rules."""
     stop = stop_on_signal()
@@ -58,7 +61,7 @@ async def run_board(
             logger.info("The board is at %s", url)
             extra_jobs = []
             if has_channels(notify):
-                opening = open_notifier(notify, view, changelog, url, registry)
+                opening = open_notifier(notify, view, changelog, url, registry, wall_clock)
                 notifier = await stack.enter_async_context(opening)
                 notifying = asyncio.create_task(
                     notify_when_chosen(notifier, producer, options, settings)

@@ -82,12 +82,13 @@ def digest_of(
     was_late = pl.col("case_id").is_in(known_late or [])
     is_late = level.is_in(["overdue", "likely late"])
     # An order that only just falls under the threshold has not recovered, or it would come and go.
-    stays_late = is_late | (was_late & level.is_in(["could slip", "on hold"]))
-    made_it = (pl.col("group") == "finished") & ~pl.col("cancelled") & (pl.col("days_over") <= 0)
+    is_on_track, has_ended = level.eq_missing("on track"), pl.col("group") == "finished"
+    stays_late = is_late | (was_late & ~is_on_track & ~has_ended)
+    was_in_time = has_ended & ~pl.col("cancelled") & (pl.col("days_over") <= 0)
     is_due_soon = pl.col("due") <= ranking.clock + DUE_SOON_DAYS * DAY
     chosen = {
         "Late" if known_late is None else "Newly late": orders.filter(is_late, ~was_late),
-        "Recovered": orders.filter(was_late, (level == "on track").fill_null(False) | made_it),
+        "Recovered": orders.filter(was_late, is_on_track | was_in_time),
         f"Due within {DUE_SOON_DAYS} days and at risk": orders.filter(
             is_due_soon, level.is_in(["likely late", "could slip"])
         ).sort("due", maintain_order=True),

@@ -140,7 +140,7 @@ class Notifier:
         async def save() -> None:
             await store.save(name, msgpack.encode(cursor))
 
-        async def mark_sent() -> None:
+        async def finish(has_arrived: bool) -> None:
             cursor.unsent = None
             await save()
 
@@ -152,8 +152,7 @@ class Notifier:
         async with store.reading_alerts(cursor.offsets) as next_page:
             while True:
                 if cursor.unsent:
-                    if not await _send(channel, cursor.unsent, mark_sent):
-                        await mark_sent()
+                    await _send(channel, cursor.unsent, finish)
                     rest_until = time.monotonic() + self._settings.notify_seconds
                 cursor = await self._gather(channel, next_page, rest_until)
                 await save()
@@ -187,24 +186,25 @@ class Notifier:
         async def is_latest() -> bool:
             return schedule.due_day() in (None, cursor.day)
 
-        async def mark_sent() -> None:
-            cursor.known_late, cursor.unsent, cursor.unsent_late = cursor.unsent_late, None, None
+        async def finish(has_arrived: bool) -> None:
+            if has_arrived:  # Otherwise the next digest tells this one's news too.
+                cursor.known_late = cursor.unsent_late
+            cursor.unsent = cursor.unsent_late = None
             await store.save(name, msgpack.encode(cursor))
 
         while True:
             with suppress(NotNow):
                 is_settled = schedule.is_settled(self._records.floor().clock.last_step)
                 if is_settled and (day := schedule.due_day()) and day != cursor.day:
-                    # This replaces one that never arrived, and so tells that one's news too.
                     cursor.unsent, cursor.unsent_late = digest_of(
                         await self._ranking(day), cursor.known_late, day, self._zone, cursor.sender
                     )
+                    if trouble := self._records.trouble():
+                        cursor.unsent.summary += f" {trouble}"
                     cursor.day = day
                     await store.save(name, msgpack.encode(cursor))
-            unsent = cursor.unsent if await is_latest() else None
-            if unsent and not await _send(channel, unsent, mark_sent, is_latest):
-                cursor.unsent = None
-                await store.save(name, msgpack.encode(cursor))
+            if cursor.unsent and await is_latest():
+                await _send(channel, cursor.unsent, finish, is_latest)
             await asyncio.sleep(POLL_SECONDS)
 
     async def _ranking(self, day: date) -> Ranking:
@@ -220,20 +220,20 @@ class Notifier:
 async def _send(
     channel: Channel,
     notification: Notification,
-    mark_sent: Callable[[], Awaitable[None]],
+    finish: Callable[[bool], Awaitable[None]],
     is_still_due: Callable[[], Awaitable[bool]] | None = None,
-) -> bool:
-    """Returns whether it has arrived, and not been refused or outdated."""
+) -> None:
+    """Tries until it arrives, is refused or is outdated. `finish` is told whether it arrived."""
     has_arrived = False
 
-    async def send_and_mark() -> None:
+    async def send_and_finish() -> None:
         nonlocal has_arrived
         await channel.send(notification)
         has_arrived = True
-        await mark_sent()
+        await finish(True)
 
     async def attempt() -> None:
-        sending = asyncio.create_task(send_and_mark())
+        sending = asyncio.create_task(send_and_finish())
         try:
             await asyncio.shield(sending)
         except asyncio.CancelledError:  # A plain stop should repeat nothing.
@@ -242,4 +242,5 @@ async def _send(
             raise
 
     await channel.deliveries.deliver(attempt, lambda: repr(notification.title), is_still_due)
-    return has_arrived
+    if not has_arrived:
+        await finish(False)

@@ -1,5 +1,6 @@
 """Who is told what, by e-mail, Slack and Teams."""
 
+import re
 from datetime import datetime, time
 from typing import Annotated, get_args
 
@@ -30,8 +31,14 @@ def _known_kind(kind: str) -> str:
     return kind
 
 
+def _one_address(address: str) -> str:
+    if not re.fullmatch(r"[\w.+'=&-]+@[\w.-]+", address, re.ASCII):
+        raise ValueError("must be one address in ASCII, such as planning@plant.example")
+    return address
+
+
 Kind = Annotated[str, AfterValidator(_known_kind)]
-EmailAddress = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.+'=&-]+@[A-Za-z0-9.-]+$")]
+EmailAddress = Annotated[str, AfterValidator(_one_address)]
 SmtpUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["smtp", "smtps"], host_required=True)]
 
 
@@ -56,6 +63,11 @@ class NotifySettings(WebSettings):
     """A channel gets at most one notification of alerts in this time."""
     board_url: HttpUrl | None = None
     """Where the readers reach the board. Unset, it is the address at which it listens."""
+
+    @field_validator("slack_url", "teams_url", "smtp_url", "board_url", mode="before")
+    @classmethod
+    def _is_unset_if_blank(cls, given: object) -> object:
+        return given or None
 
     @field_validator("email_from", "smtp_url")
     @classmethod

@@ -72,14 +72,17 @@ def test_every_command_does_all_its_work_with_the_documented_acls(plant, login, 
     row = step("late", 0, due="2023-12-31T00:00:00Z")
     log.write_text(f"{','.join(row)}\n{','.join(row.values())}\n")
 
-    with receiver() as (url, posted):
+    with receiver() as (url, posted), receiver() as (slack_url, told):
         worker = plant.start_worker(**login("worker"), webhook_url=url, checkpoint_seconds=0.1)
-        with board_of(plant, tmp_path / "board.log", **login("board")) as http:
+        chat = {"slack_url": slack_url, "notify_seconds": 0.1}
+        with board_of(plant, tmp_path / "board.log", **login("board"), **chat) as http:
             until(worker.is_ready)
+            until(lambda: plant.topic("notifications") in plant.admin.list_topics().topics)
+            until(lambda: plant.ends("notifications")[0])
             done = plant.floorcast("publish", log, **login("publish"))
             assert done.returncode == 0, done.stderr
             plant.send([b"not JSON"])
-            until(lambda: posted and is_ready(http))
+            until(lambda: posted and told and is_ready(http))
 
             def alerts():
                 return http.get("/board/order?case_id=late").json().get("outlook", {}).get("alerts")
