@@ -49,7 +49,7 @@ def look(url, stop):
     with http_client(url) as http:
         for turn in count():
             http.get("/board/plant")
-            http.get("/board/orders", params={"search": "steel" * (turn % 2)})
+            http.get("/board/orders", params={"search": "steel" * (turn % 2), "sort": "urgency"})
             if turn % PLANNERS == 0:
                 http.get(f"/explain?case_id=WO-{turn}").raise_for_status()
             if turn == PLANNERS:  # for a new quantity, since answers are kept
@@ -95,11 +95,14 @@ def main():
                 f"{cpu:.1f} s of CPU, {memory / 1e6:.0f} MB more"
             )
             for path in (
-                "/board/orders",
+                "/board/orders?sort=urgency",
+                "/board/orders?sort=order",
+                "/board/orders?attribute=material=Titanium",
                 "/board/orders?search=titanium+wo-77",
                 "/board/order?case_id=WO-7",
                 "/board/accuracy",
                 "/board/orders.csv",
+                "/board/orders.xlsx?attribute=family=Gear&attribute=material=Steel&search=wo-1",
                 "/explain?case_id=WO-7",
             ):
                 print(f"{path}: {median(timed(http.get, path) for _ in range(9)):.0f} ms")

@@ -16,17 +16,13 @@ from floorcast.eventlog import Acknowledge, FloorcastError
 from floorcast.models.store import store_of
 from floorcast.stream.board.accuracy import Accuracy, accuracy
 from floorcast.stream.board.explanations import Explainer
+from floorcast.stream.board.export import CsvOptions, as_csv, as_workbook
 from floorcast.stream.board.follower import RankingFollower
-from floorcast.stream.board.listing import (
-    Listing,
-    OrderFilter,
-    PagedOrderFilter,
-    as_csv,
-    listing,
-    moment,
-)
+from floorcast.stream.board.listing import Listing, PagedOrderFilter, listing, moment
 from floorcast.stream.board.order import OrderView, inferred_end, order_view
+from floorcast.stream.board.ranking import Ranking
 from floorcast.stream.board.records import CaseRecords, NotNow, stored_case
+from floorcast.stream.board.selection import OrderFilter
 from floorcast.stream.board.settings import BoardSettings
 from floorcast.stream.web.openapi import Schemas
 from floorcast.stream.web.replies import RETRY_SOON, json_reply
@@ -34,6 +30,7 @@ from floorcast.stream.web.replies import RETRY_SOON, json_reply
 STATIC = Path(__file__).with_name("static")
 # These are not guessed, since some systems call a script plain text, which a browser will not run.
 MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+WORKBOOK_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 PAGE_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -110,15 +107,26 @@ def _plant_routes(
 
     @router.get("/orders", responses=gives(Listing))
     async def orders(asked: Annotated[PagedOrderFilter, Query()]) -> Response:
-        """The most pressing first. Quiet and finished orders come by their last booking."""
-        return json_reply(await asyncio.to_thread(listing, await follower.ranking(), asked))
+        """By status unless `sort` is given. Quiet and finished ones come by their last booking."""
+        ranking = await follower.ranking(asked.pause)
+        return json_reply(await asyncio.to_thread(listing, ranking, asked))
+
+    async def as_shown(asked: OrderFilter) -> Ranking:
+        if asked.pause is not None and not follower.has_pause(asked.pause):
+            raise HTTPException(409, "The paused list is no longer kept. Resume, and export again.")
+        return await follower.ranking(asked.pause)
 
     @router.get("/orders.csv", response_class=Response)
-    async def export(asked: Annotated[OrderFilter, Query()]) -> Response:
+    async def csv_export(asked: Annotated[CsvOptions, Query()]) -> Response:
         """Every order of a selection, with times in the plant's zone."""
-        table = await asyncio.to_thread(as_csv, await follower.ranking(), asked, zone)
-        saving = {"Content-Disposition": f'attachment; filename="{asked.group}-orders.csv"'}
-        return Response(table, media_type="text/csv", headers=saving)
+        table = await asyncio.to_thread(as_csv, await as_shown(asked), asked, zone)
+        return _download(table, f"{asked.group}-orders.csv", "text/csv")
+
+    @router.get("/orders.xlsx", response_class=Response)
+    async def workbook_export(asked: Annotated[OrderFilter, Query()]) -> Response:
+        """The same as an Excel workbook, in which dates are dates and ids stay text."""
+        workbook = await asyncio.to_thread(as_workbook, await as_shown(asked), asked, zone)
+        return _download(workbook, f"{asked.group}-orders.xlsx", WORKBOOK_TYPE)
 
     @router.get("/accuracy", responses=gives(Accuracy))
     async def recent_accuracy() -> Response:
@@ -149,6 +157,11 @@ def _order_routes(records: CaseRecords, settings: BoardSettings, schemas: Schema
         return Response(status_code=202)
 
     return router
+
+
+def _download(content: bytes, name: str, media_type: str) -> Response:
+    saving = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, media_type=media_type, headers=saving)
 
 
 async def _try_later(_: Request, error: Exception) -> Response:

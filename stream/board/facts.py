@@ -1,23 +1,32 @@
 """One row for each case record, with all that the list needs and the clock does not change."""
 
+import re
 from collections.abc import Sequence
 from math import inf
 
 import numpy as np
 import polars as pl
+from msgspec import json
 
-from floorcast.eventlog import Event
-from floorcast.eventlog.history import History
-from floorcast.eventlog.messages.schema import Attributes
-from floorcast.eventlog.vocabulary import as_category
+from floorcast.stream.board.attributes import ATTRIBUTE_VALUES, attribute_values
 from floorcast.stream.engine.case import DAILY_FORECAST, PAST_FORECAST, Case
 from floorcast.stream.engine.outlook import LATEST
 from floorcast.stream.outputs import OpenAlert
 
-MAX_DETAILS = 1000  # So many characters of a case's attributes can be searched.
+MAX_SEARCHED = 1000  # So many characters of a case's attributes can be searched.
+_DIGITS = re.compile(r"\d+")
 
 FIRST_FORECAST = ("first_p10", "first_p50", "first_p90", "naive", "steps", "steps_right")
-TEXTS = ("case_id", "details", "last_step", "resource", "next_step", "alerts")
+TEXTS = (
+    "case_id",
+    "natural_id",
+    "words",
+    "attributes",
+    "last_step",
+    "resource",
+    "next_step",
+    "alerts",
+)
 NUMBERS = (
     *("began", "booked", "due", "quiet_until"),
     *("first_finish", "first_latest", "first_step", "live_since", "warned"),
@@ -29,19 +38,24 @@ SCHEMA = pl.Schema(
     | {"cancelled": pl.Boolean(), "daily": pl.Binary(), "outlook_part": pl.Binary()}
 )
 """Times are epoch seconds. `quiet_until` is when one of its alerts next wants a planner.
-`live_since` is the time of its first live forecast, and `warned` that of its first live warning."""
+`live_since` is the time of its first live forecast, and `warned` that of its first live warning.
+`natural_id` sorts WO-9 before WO-10. `words` has a line for each thing that can be searched."""
 
 
 def facts_of(records: list[bytes], late_threshold: float) -> pl.DataFrame:
-    return frame_of([_row(Case.load(record), late_threshold) for record in records], SCHEMA)
+    facts = frame_of([_row(Case.load(record), late_threshold) for record in records], SCHEMA)
+    # Polars reads nested values far quicker from JSON than from Python's objects.
+    return facts.with_columns(pl.col("attributes").str.json_decode(ATTRIBUTE_VALUES))
 
 
 def frame_of(rows: Sequence[tuple[object, ...]], schema: pl.Schema) -> pl.DataFrame:
-    return pl.DataFrame(dict(zip(schema, zip(*rows, strict=True), strict=True)), schema)
+    return pl.DataFrame(
+        dict(zip(schema, zip(*rows, strict=True), strict=True)) if rows else None, schema
+    )
 
 
-def attributes_of(history: History) -> Attributes:
-    return {name: value for name, value in history.attributes().items() if value not in (None, "")}
+def searchable(text: str) -> str:
+    return " ".join(text.lower().split())
 
 
 def first_dates(case: Case) -> list[float]:
@@ -50,11 +64,21 @@ def first_dates(case: Case) -> list[float]:
     return [first["made"].item() + seconds for seconds in first["left"][0].tolist()]
 
 
+def next_step(case: Case) -> str | None:
+    """Further bookings on the last activity are the next step only if nothing else is left."""
+    assert case.prediction  # A case is stored only with its prediction.
+    ahead, last = (
+        case.prediction.suffix or case.prediction.next_activities,
+        case.summary.last_activity,
+    )
+    return min((step.activity for step in ahead), key=lambda name: name == last, default=None)
+
+
 def _row(case: Case, late_threshold: float) -> tuple[object, ...]:
     if case.is_empty:
         return case.id, *[None] * (len(SCHEMA) - 1)
     assert case.prediction  # A case is stored only with its prediction.
-    history, ahead = case.history(), case.prediction.suffix or case.prediction.next_activities
+    history = case.history()
     events, last_activity = history.steps(), case.summary.last_activity
     alerts = [alert for alert in case.alerts.values() if not alert.withheld]
     forecasts = np.frombuffer(case.forecast_history, PAST_FORECAST)
@@ -65,13 +89,17 @@ def _row(case: Case, late_threshold: float) -> tuple[object, ...]:
     # `warned_at` may lie in a backfill, and a record from an earlier release has none.
     warnings = [t for t, risk in [*zip(made, risks, strict=True), *live] if risk >= late_threshold]
     warned = min((t for t in [case.warned_at, *warnings] if t > case.backfilled_until), default=inf)
+    values = attribute_values(history)
+    told = "\n".join(searchable(str(value)) for value in values)
+    steps = last_activity, events[-1].resource if events else None, next_step(case)
     return (
         case.id,
-        _details(attributes_of(history), events),
-        last_activity,
-        events[-1].resource if events else None,
-        # Further bookings on the last activity are the next step only if nothing else is left.
-        min((step.activity for step in ahead), key=lambda a: a == last_activity, default=None),
+        _DIGITS.sub(lambda number: number[0].zfill(20), case.id.lower()),
+        "\n".join(
+            [searchable(case.id), told[:MAX_SEARCHED], *map(searchable, filter(None, steps))]
+        ),
+        json.encode(values).decode(),
+        *steps,
         " ".join(dict.fromkeys(alert.kind for alert in alerts)),
         began,
         case.prediction.timestamp.timestamp(),
@@ -98,12 +126,3 @@ def _quiet_until(alert: OpenAlert) -> float:
     if alert.snoozed_until:
         return alert.snoozed_until.timestamp()
     return inf if alert.acknowledged else -inf
-
-
-def _details(attributes: Attributes, events: list[Event]) -> str:
-    """What tells orders apart at a glance comes first: names that have held from the start."""
-    first = events[0].attributes if events else {}
-    changed = {n for event in events for n, v in event.attributes.items() if first.get(n) != v}
-    told = sorted(attributes.items(), key=lambda it: (it[0] in changed, type(it[1]) is not str))
-    words = (value if isinstance(value, str) else f"{n} {as_category(value)}" for n, value in told)
-    return " · ".join(words)[:MAX_DETAILS]

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from floorcast.stream.board.facts import SCHEMA, facts_of
+from floorcast.stream.board.facts import facts_of
 from floorcast.stream.board.ranking import Ranking, outlook_table, rank
 from floorcast.stream.board.records import CaseRecords, NotNow
 
@@ -23,6 +23,7 @@ MAX_REST_SECONDS = 30
 QUICK_SECONDS = 0.1  # A request waits for a round that is as quick as this.
 STALE_SECONDS = 90
 PATIENCE_SECONDS = 5
+MAX_PAUSES, MAX_PAUSED_ORDERS = 50, 300_000  # Past either, the least recently used is dropped.
 
 T = TypeVar("T")
 
@@ -30,13 +31,28 @@ T = TypeVar("T")
 class RankingFollower:
     def __init__(self, records: CaseRecords, late_threshold: float) -> None:
         self._records, self._late_threshold = records, late_threshold
-        self._facts, self._revision = SCHEMA.to_frame(), 0
+        self._facts, self._revision = facts_of([], late_threshold), 0
         self._ranking: Ranking | None = None
+        self._paused: dict[str, Ranking] = {}
         self._round: asyncio.Task[None] | None = None
         self._ranked_at, self._work_seconds, self._rest_seconds = -inf, 0.0, 0.0
 
-    async def ranking(self) -> Ranking:
-        """The latest one. If that is stale, as after a night, the next is waited for."""
+    async def ranking(self, pause: str | None = None) -> Ranking:
+        """The latest one, or the one that was the latest when that pause began."""
+        if pause is None:
+            return await self._latest()
+        ranking = self._paused.get(pause) or await self._latest()
+        # Another request may have begun the same pause meanwhile.
+        self._paused[pause] = ranking = self._paused.pop(pause, ranking)
+        room = min(MAX_PAUSES, MAX_PAUSED_ORDERS // (len(ranking.orders) + 1) + 1)
+        self._paused = dict([*self._paused.items()][-room:])
+        return ranking
+
+    def has_pause(self, pause: str) -> bool:
+        return pause in self._paused
+
+    async def _latest(self) -> Ranking:
+        """If it is stale, as after a night, the next is waited for."""
         age = time.monotonic() - self._ranked_at
         if self._round is None and age >= self._rest_seconds:
             self._round = asyncio.create_task(self._follow())

@@ -1,29 +1,24 @@
-"""The ranked orders, searched and filtered: a page of them, or all of them as CSV."""
+"""A page of the ranked orders, with the counts and the choices that the list shows around it."""
 
 from datetime import datetime
-from io import BytesIO
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 from msgspec import Struct
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from floorcast.eventlog.durations import DAY, as_datetime
+from floorcast.stream.board.attributes import MAX_VALUES_OFFERED, AttributeFilter
 from floorcast.stream.board.ranking import Group, Level, Ranking
+from floorcast.stream.board.selection import (
+    FLAGS,
+    OrderFilter,
+    chosen,
+    has_phrase,
+    is_named,
+    matching,
+)
 from floorcast.stream.engine.outlook import CaseState, Finish
-
-MAX_STEPS_OFFERED = 200
-# A spreadsheet runs a cell that starts so, and in some locales it starts a cell after a semicolon.
-_FORMULA = r"(^|[;\t\r\n])([\s\x22]*[=+\-@\uff1d\uff0b\uff0d\uff20])"
-
-
-class OrderFilter(BaseModel, extra="forbid"):
-    group: Group = "open"
-    only: Level | Literal["new alerts"] | None = None
-    search: str = Field(default="", max_length=600)
-    """Each word must occur in the id, an attribute, the last step, its resource or the next."""
-    next_step: str | None = None
-    due_within_days: int | None = Field(default=None, ge=0, le=36_500)
 
 
 class PagedOrderFilter(OrderFilter):
@@ -34,6 +29,7 @@ class PagedOrderFilter(OrderFilter):
 class OrderRow(Struct):
     case_id: str
     details: str
+    """The attributes that describe the order."""
     state: CaseState
     cancelled: bool
     level: Level | None
@@ -49,9 +45,15 @@ class OrderRow(Struct):
     resource: str | None
     booked: datetime
     next_step: str | None
+    work_centre: str | None
     alerts: list[str]
     has_new_alert: bool
     """One of them is neither acknowledged nor snoozed."""
+
+
+class NamedOrder(Struct):
+    case_id: str
+    group: Group
 
 
 class Listing(Struct):
@@ -62,81 +64,59 @@ class Listing(Struct):
     groups: dict[str, int]
     """How many orders each group has that pass the search and the filters."""
     levels: dict[str, int]
-    """The same for each value of `only`, among the open orders."""
+    """The same for each value of `only`. All but `cancelled` count the open orders."""
+    named: NamedOrder | None
+    """The order whose id is the search, even if a filter hides it."""
+    with_phrase: int
+    """How many of `total` have the words of the search together."""
     next_steps: list[str]
+    work_centres: list[str]
+    attributes: list[AttributeFilter]
     usual_lead_days: float | None
     feed_silent_since: datetime | None
 
 
 def listing(ranking: Ranking, asked: PagedOrderFilter) -> Listing:
-    matching = _matching(ranking, asked)
-    chosen, open_ones = _chosen(matching, asked), matching.filter(pl.col("group") == "open")
-    offset = min(asked.offset, max(0, len(chosen) - 1) // asked.limit * asked.limit)
-    steps = ranking.orders.filter(pl.col("group") == "open")["next_step"].drop_nulls()
-    common = steps.value_counts(sort=True).head(MAX_STEPS_OFFERED)["next_step"]
-    usual = ranking.usual_lead_seconds
+    orders, found = ranking.orders, matching(ranking, asked)
+    places, usual = chosen(found, asked), ranking.usual_lead_seconds
+    offset = min(asked.offset, max(0, len(places) - 1) // asked.limit * asked.limit)
+    page = orders[places.slice(offset, asked.limit)]
+    details = pl.Series(ranking.attributes.details(page["row"]), dtype=pl.String)
+    named, with_phrase = None, len(places)
+    if asked.search.strip():
+        ids = orders.select("case_id", "group", "words").filter(is_named(asked))
+        named = NamedOrder(*ids.row(0)[:2]) if len(ids) else None
+        with_phrase = orders.select(has_phrase(asked).gather(places).sum()).item()
     return Listing(
         clock=moment(ranking.clock),
-        orders=[_row(row) for row in chosen.slice(offset, asked.limit).iter_rows(named=True)],
+        orders=list(map(_row, page.with_columns(details=details).iter_rows(named=True))),
         offset=offset,
-        total=len(chosen),
-        groups=_counts(matching["group"]),
-        levels=_counts(open_ones["level"]) | {"new alerts": int(open_ones["has_new_alert"].sum())},
-        next_steps=common.sort().to_list(),
+        total=len(places),
+        groups=_counts(found["group"]),
+        levels=_levels(found),
+        named=named,
+        with_phrase=with_phrase,
+        next_steps=_commonest(orders["next_step"].filter(orders["group"] == "open")),
+        work_centres=_commonest(orders["work_centre"].filter(orders["group"] == asked.group)),
+        attributes=ranking.attributes.filters(asked.group),
         usual_lead_days=usual and round(usual / DAY, 2),
         feed_silent_since=moment(since) if (since := ranking.feed_silent_since) else None,
     )
-
-
-def as_csv(ranking: Ranking, asked: OrderFilter, zone: str) -> bytes:
-    def local(seconds: pl.Expr) -> pl.Expr:
-        in_utc = pl.from_epoch(seconds.cast(pl.Int64)).dt.replace_time_zone("UTC")
-        return in_utc.dt.convert_time_zone(zone).dt.replace_time_zone(None)
-
-    state = pl.when("cancelled").then(pl.lit("cancelled")).otherwise("state")
-    columns = {
-        "order": pl.col("case_id"),
-        "state": state,
-        "status": pl.col("level").cast(pl.String),
-        "chance of being late": pl.col("late_probability").round(2),
-        f"expected finish ({zone})": local(pl.col("p50")),
-        "earliest (p10)": local(pl.col("p10")),
-        "latest (p90)": local(pl.col("p90")),
-        "due": local(pl.col("due")),
-        "days over": pl.col("days_over").round(1),
-        "last step": pl.col("last_step"),
-        "resource": pl.col("resource"),
-        "booked": local(pl.col("booked")),
-        "next step": pl.col("next_step"),
-        "alerts": pl.col("alerts"),
-        "details": pl.col("details"),
-    }
-    table = _chosen(_matching(ranking, asked), asked).select(**columns)
-    table = table.with_columns(pl.col(pl.String).str.replace_all(_FORMULA, "${1}'${2}"))
-    table.write_csv(file := BytesIO(), include_bom=True, datetime_format="%Y-%m-%d %H:%M")
-    return file.getvalue()
 
 
 def moment(seconds: float) -> datetime:
     return as_datetime(round(seconds))
 
 
-def _matching(ranking: Ranking, asked: OrderFilter) -> pl.DataFrame:
-    words = dict.fromkeys(asked.search.lower().split())
-    tests = [pl.col("words").str.contains(word, literal=True) for word in words]
-    if asked.next_step:
-        tests.append(pl.col("next_step") == asked.next_step)
-    if asked.due_within_days is not None:
-        tests.append(pl.col("due") <= ranking.clock + asked.due_within_days * DAY)
-    return ranking.orders.filter(tests) if tests else ranking.orders
+def _levels(orders: pl.DataFrame) -> dict[str, int]:
+    is_counted = pl.col("group").eq("open") | pl.col("cancelled")
+    flagged = orders.select(**{name: (flag & is_counted).sum() for name, flag in FLAGS.items()})
+    return _counts(orders["level"].drop_nulls()) | flagged.row(0, named=True)
 
 
-def _chosen(orders: pl.DataFrame, asked: OrderFilter) -> pl.DataFrame:
-    tests = [pl.col("group") == asked.group]
-    if asked.only:
-        only = asked.only
-        tests.append(pl.col("has_new_alert") if only == "new alerts" else pl.col("level") == only)
-    return orders.filter(tests)
+def _commonest(names: pl.Series) -> list[str]:
+    counts = names.drop_nulls().value_counts(sort=True)
+    return counts.head(MAX_VALUES_OFFERED).to_series().sort().to_list()
 
 
 def _counts(values: pl.Series) -> dict[str, int]:
@@ -149,7 +129,7 @@ def _row(row: dict[str, Any]) -> OrderRow:
         "finish": None if None in ends else Finish(*map(moment, ends)),
         "due": None if row["due"] is None else moment(row["due"]),
         "booked": moment(row["booked"]),
-        "days_over": round(row["days_over"], 3),
+        "days_over": round(row["days_over"], 3) or 0.0,  # This is never -0.0.
         "alerts": row["alerts"].split(),
     }
     return OrderRow(*(row[name] for name in OrderRow.__struct_fields__))

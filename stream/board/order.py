@@ -14,7 +14,8 @@ from floorcast.eventlog.history import History
 from floorcast.eventlog.messages.schema import Attributes
 from floorcast.eventlog.working_time import WorkingTime
 from floorcast.rules.rule import RuleStatus
-from floorcast.stream.board.facts import attributes_of, first_dates
+from floorcast.stream.board.attributes import attributes_of
+from floorcast.stream.board.facts import first_dates
 from floorcast.stream.board.ranking import Level, level_of
 from floorcast.stream.board.settings import BoardSettings
 from floorcast.stream.engine.alerts.delays import KINDS, late_risk_news

@@ -8,6 +8,7 @@ import polars as pl
 
 from floorcast.eventlog.durations import DAY, as_datetime
 from floorcast.eventlog.working_time import WorkingTime
+from floorcast.stream.board.attributes import OrderAttributes
 from floorcast.stream.board.facts import frame_of
 from floorcast.stream.engine.case import Case
 from floorcast.stream.engine.floor import FloorState
@@ -18,6 +19,16 @@ Level = Literal[
 ]
 Group = Literal["open", "quiet", "finished"]
 LEVELS: tuple[Level, ...] = get_args(Level)
+BY_URGENCY: tuple[Level, ...] = (
+    "likely late",
+    "could slip",
+    "overdue",
+    "running long",
+    "on hold",
+    "on track",
+    "usual pace",
+)
+"""Orders whose due date can still be met come before those that have missed it."""
 COULD_SLIP = 0.3
 
 _FIGURES = dict.fromkeys(("p10", "p50", "p90", "late_probability"), pl.Float64())
@@ -27,7 +38,9 @@ _OUTLOOKS = pl.Schema(dict.fromkeys(("case_id", "state", "level"), pl.String()) 
 @dataclass(frozen=True)
 class Ranking:
     orders: pl.DataFrame
-    """Every case's facts and outlook, the most pressing first."""
+    """Every case's facts and outlook, by status. `place` numbers them so, and `urgency` as the
+    page first shows them."""
+    attributes: OrderAttributes
     clock: float
     usual_lead_seconds: float | None
     feed_silent_since: float | None
@@ -56,6 +69,11 @@ def level_of(
     if risk >= late_threshold:
         return "likely late"
     return "could slip" if risk >= COULD_SLIP else "on track"
+
+
+def work_centre() -> pl.Expr:
+    """Where an order waits now, from its facts."""
+    return pl.col("next_step")
 
 
 def outlook_table(
@@ -91,7 +109,8 @@ def rank(
     )
     orders = (
         facts.lazy()
-        .drop("outlook_part")
+        .drop("outlook_part", "attributes")
+        .with_row_index("row")
         .join(pl.concat([_OUTLOOKS.to_frame(), *tables]).lazy(), "case_id", "left")
         .with_columns(state.fill_null("ended"))
         .with_columns(group=group)
@@ -99,10 +118,7 @@ def rank(
             level=pl.col("level").cast(pl.Enum(LEVELS)),
             days_over=(finish - due.fill_null(pl.col("first_finish"))) / DAY,
             has_new_alert=pl.col("quiet_until") <= clock,
-            words=pl.concat_str(
-                "case_id", "details", "last_step", "resource", "next_step",
-                separator=" ", ignore_nulls=True,
-            ).str.to_lowercase(),
+            work_centre=pl.when(state != "ended").then(work_centre()),
         )
         .sort(
             "level",
@@ -111,7 +127,19 @@ def rank(
             "case_id",
             nulls_last=True,
         )
+        .with_row_index("place")
+        .with_columns(urgency=_urgency())
         .collect()
-    )  # fmt: skip
+    )
+    groups = orders.select("row", "group").sort("row")["group"]
     drift = floor.drift.alert.message if floor.drift.alert else None
-    return Ranking(orders, clock, usual, floor.clock.silent_since, drift)
+    attributes = OrderAttributes(facts["attributes"], groups)
+    return Ranking(orders, attributes, clock, usual, floor.clock.silent_since, drift)
+
+
+def _urgency() -> pl.Expr:
+    """Among orders that are at risk or overdue, the due date nearest to now comes first."""
+    level, due = pl.col("level").cast(pl.String), pl.col("due")
+    nearness = pl.when(level == "overdue").then(-due).when(level.is_in(BY_URGENCY[:2])).then(due)
+    keys = level.cast(pl.Enum(BY_URGENCY)), nearness, pl.col("place")
+    return pl.arg_sort_by(keys, nulls_last=True).arg_sort()

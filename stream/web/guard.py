@@ -24,6 +24,7 @@ BOARD_ROUTES = (
     "GET /board/plant",
     "GET /board/orders",
     "GET /board/orders.csv",
+    "GET /board/orders.xlsx",
     "GET /board/order",
     "GET /board/accuracy",
     "POST /board/acknowledge",

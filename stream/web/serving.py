@@ -10,6 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from floorcast.eventlog import FloorcastError
+from floorcast.stream.web.error_pages import ErrorPages
 from floorcast.stream.web.guard import Guard
 from floorcast.stream.web.settings import WebSettings
 
@@ -29,7 +30,7 @@ async def serving(app: ASGIApp, settings: WebSettings, default_port: int) -> Asy
     Signals are left to the caller.
     """
     config = uvicorn.Config(
-        Guard(app, settings),
+        ErrorPages(Guard(app, settings)),
         lifespan="off",
         ws="none",
         log_config=None,

@@ -1,5 +1,7 @@
 // Addresses are relative, so the board also works under a proxy's prefix.
 
+export const NO_ANSWER = "floorcast does not answer, so this page may be out of date.";
+
 export function address(path, query = {}) {
   const given = Object.entries(query).flatMap(([name, value]) => [value].flat().map((v) => [name, v]));
   const text = new URLSearchParams(given.filter(([, value]) => value != null && value !== "")).toString();
@@ -18,9 +20,15 @@ async function call(path, options) {
   // A page whose own address holds a password may not fetch with it.
   const url = new URL(path, location.origin + location.pathname);
   const answer = await fetch(url, { ...options, signal: AbortSignal.timeout(60_000) }).catch(() => {
-    throw new Error("floorcast does not answer, so this page may be out of date.");
+    throw new Error(NO_ANSWER);
   });
   const body = await answer.json().catch(() => null);
   if (answer.ok) return body;
-  throw new Error(body?.detail?.[0]?.msg ?? body?.detail ?? `floorcast answered with error ${answer.status}.`);
+  throw Object.assign(new Error(reasonFor(answer.status, body?.detail)), { status: answer.status });
+}
+
+function reasonFor(status, detail) {
+  if (status === 401) return "The password is no longer accepted. Load the page again to give the new one.";
+  if (Array.isArray(detail)) return `${detail[0].loc.findLast((part) => typeof part === "string")}: ${detail[0].msg}.`;
+  return detail ?? `floorcast answered with error ${status}.`;
 }

@@ -52,7 +52,7 @@ def test_a_planner_finds_an_order_and_answers_its_alert_with_the_keyboard(open_b
     expect(page.locator("h1")).to_have_text("1 of 2 open orders is late or likely to be")
     expect(page.locator("tbody a")).to_have_text(["WO-tight", "WO-calm"])
     expect(page.locator("tbody tr").first).to_contain_text("Thu 8 Jan07:00")
-    expect(page.get_by_label("Next step")).to_have_value("")
+    expect(page.get_by_label("Work centre")).to_have_value("")
 
     page.keyboard.press("/")
     page.keyboard.type("tight")
@@ -60,7 +60,7 @@ def test_a_planner_finds_an_order_and_answers_its_alert_with_the_keyboard(open_b
     with page.expect_download() as download:
         page.get_by_text("Export CSV").press("Enter")
     assert len(download.value.path().read_text().splitlines()) == 2
-    page.keyboard.press("Tab")
+    page.get_by_label("Search").press("ArrowDown")
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("WO-tight Likely late")
     expect(page.get_by_role("region", name="Rules")).to_contain_text("Still to do")

@@ -1,20 +1,20 @@
-import csv
+import re
 from datetime import datetime
-from io import StringIO
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import get_args
 
 import pytest
 from chaos.server_process import ServerProcess, until
+from stories import Story
 
-from floorcast.eventlog import Order
+from floorcast.eventlog import Order, read_log
 from floorcast.models.suffix.route import RouteStep
 from floorcast.stream import Engine
 from floorcast.stream.board import follower
 from floorcast.stream.board.facts import facts_of
-
-
-def rows_of(answer):
-    return list(csv.DictReader(StringIO(answer.content.decode("utf-8-sig"), newline="")))
+from floorcast.stream.board.listing import PagedOrderFilter, listing
+from floorcast.stream.board.ranking import rank
+from floorcast.stream.board.selection import SortKey
 
 
 def test_every_open_order_comes_once_by_risk_as_its_own_page_has_it(board, busy_shop, monkeypatch):
@@ -105,21 +105,83 @@ def test_search_and_filters(board):
     assert board.get("/board/orders", only="purple").status_code == 422
 
 
-def test_the_export_is_in_the_plant_s_zone_and_holds_no_formula(open_board):
-    board = open_board("Asia/Tokyo")
-    names = ["=1+1", "+1", "-1", "@SUM(A1)", "a;=1+1", 'plain, "quoted"']
-    board.send(*(board.step(name, due=90, resource=name) for name in names))
-    rows = rows_of(board.get("/board/orders.csv"))
-    safe = {"'=1+1", "'+1", "'-1", "'@SUM(A1)", "a;'=1+1", 'plain, "quoted"'}
-    assert {row["order"] for row in rows} == {row["resource"] for row in rows} == safe
-    assert {row["booked"] for row in rows} == {"2026-01-07 19:00"}
-    assert all(float(row["days over"]) < 0 for row in rows)
-    assert len(rows_of(board.get("/board/orders.csv", search="sum"))) == 1
+def test_an_exact_id_comes_first_and_quotes_keep_words_together(board):
+    board.send(
+        board.step("Case 5", due=90, attributes={"customer": "Nordic  Steel", "size": '1/2"'}),
+        board.step("Case 55", due=-1, attributes={"material": "Nordic", "finish": "Steel"}),
+        board.step("Case 9", due=-2, attributes={"customer": "Nordic Pumps", "quantity": 5}),
+    )
+    assert board.ids(search=" CASE  5") == ["Case 5", "Case 55", "Case 9"]
+    assert board.ids(search="case 5", sort="due") == ["Case 5", "Case 9", "Case 55"]
+    assert board.ids(search="nordic steel") == ["Case 5", "Case 9", "Case 55"]
+    for search in ('"Nordic Steel"', "“nordic steel” shaft", '"nordic st', '1/2"'):
+        assert board.ids(search=search) == ["Case 5"]
+    found = board.orders(search="Case 5", only="overdue")
+    assert (found["named"], found["with_phrase"]) == ({"case_id": "Case 5", "group": "open"}, 1)
+
+
+def test_any_attribute_and_the_work_centre_are_filters(board):
+    board.send(
+        board.step("WO-1", attributes={"customer": "Nordic", "a=b": "c=d", "^.*$": "x"}),
+        board.step("WO-2", "Sawing", attributes={"customer": "Nordic Steel", "quantity": 5.0}),
+    )
+    for pairs, want in [
+        (["customer=Nordic"], ["WO-1"]),
+        (["a=b=c=d", "^.*$=x"], ["WO-1"]),
+        (["quantity=5", "family=Shaft"], ["WO-2"]),
+        (["quantity=5", "customer=Nordic"], []),
+        (["colour=red"], []),
+    ]:
+        assert board.ids(attribute=pairs) == want
+    assert board.get("/board/orders", attribute="Nordic").status_code == 422
+    assert board.ids(work_centre="Material Issue") == ["WO-1"]
+    offered = {each["name"]: each["values"] for each in board.orders()["attributes"]}
+    assert offered["customer"] == ["Nordic", "Nordic Steel"]
+    assert board.orders(group="finished")["attributes"] == []
+
+
+def test_each_column_sorts_both_ways_and_what_can_be_saved_is_most_urgent(board):
+    dues = {"WO-10": -30, "WO-9": -1, "WO-100": 0.5, "WO-11": 0.2, "WO-2": 90, "WO-1": None}
+    board.send(*(board.step(name, due=due) for name, due in dues.items()))
+    assert board.ids()[:2] == ["WO-10", "WO-9"]
+    assert board.ids(sort="urgency") == ["WO-11", "WO-100", "WO-9", "WO-10", "WO-2", "WO-1"]
+    assert board.ids(sort="order") == ["WO-1", "WO-2", "WO-9", "WO-10", "WO-11", "WO-100"]
+    by_due = ["WO-2", "WO-100", "WO-11", "WO-9", "WO-10", "WO-1"]
+    assert board.ids(sort="due", descending=True) == by_due
+    for key in get_args(SortKey):
+        pages = [board.ids(sort=key, descending=True, limit=2, offset=n) for n in (0, 2, 4)]
+        assert sorted(chain(*pages)) == sorted(dues)
+
+
+def test_held_and_cancelled_orders_are_listed_and_a_past_date_is_due_only_while_open(board):
+    board.send(
+        board.step("held", due=30),
+        board.step("held and late", due=-1),
+        *(Order(name, board.now, status="held") for name in ("held", "held and late")),
+        board.step("old", "Packing", due=-90, final=True),
+        board.step("early", "Packing", due=0.5, final=True),
+        Order("dropped", board.now, status="cancelled"),
+    )
+    assert board.ids(only="held") == board.ids() == ["held and late", "held"]
+    assert board.ids(only="cancelled") == ["dropped"]
+    assert {"held": 2, "cancelled": 1}.items() <= board.orders()["levels"].items()
+    assert board.ids(due_within_days=1) == ["held and late"]
+    assert board.ids(due_within_days=1, group="finished") == ["early"]
+
+
+def test_production_s_rows_describe_the_order_and_not_its_last_booking(model, shared):
+    story = Story(model)
+    story.send(*read_log(shared / "data/Production_Data.csv.gz").events())
+    facts, engine = facts_of(list(story.records.values()), 0.5), story.engine
+    ranking = rank(facts, [], engine.clock, engine.floor)  # With no outlooks, all are finished.
+    found = listing(ranking, PagedOrderFilter(group="finished", sort="order", limit=500))
+    assert found.orders[0].details == "Cable Head · Work Order  Qty 10"
+    assert not any(re.search(r"ID\d|\d:\d|Rework|Report", row.details) for row in found.orders)
+    assert {"Part Desc.", "Work Order  Qty"} <= {each.name for each in found.attributes}
 
 
 def test_an_empty_server_has_an_empty_board(board):
     assert board.orders()["total"] == 0
-    assert rows_of(board.get("/board/orders.csv")) == []
     assert board.get("/board/accuracy").json()["dates"] is None
     assert "/board/orders" in board.get("/openapi.json").json()["paths"]
 

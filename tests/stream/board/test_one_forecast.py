@@ -19,8 +19,9 @@ from floorcast.eventlog import Availability, Calendar, Event, Order, Void, simul
 from floorcast.models import ModelConfig
 from floorcast.stream import Engine, EngineSettings
 from floorcast.stream.board.changelog import Changelog
+from floorcast.stream.board.export import CsvOptions, as_csv
 from floorcast.stream.board.facts import facts_of
-from floorcast.stream.board.listing import OrderFilter, PagedOrderFilter, as_csv, listing
+from floorcast.stream.board.listing import PagedOrderFilter, listing
 from floorcast.stream.board.order import order_view
 from floorcast.stream.board.questions import OrderQuestions
 from floorcast.stream.board.ranking import outlook_table, rank
@@ -63,7 +64,7 @@ def list_and_export(cases, clock, floor):
     ranking, rows, lines = rank(facts, [table], seconds, floor), {}, {}
     for group in ("open", "quiet"):
         rows |= {row.case_id: row for row in listing(ranking, PagedOrderFilter(group=group)).orders}
-        text = as_csv(ranking, OrderFilter(group=group), "UTC").decode("utf-8-sig")
+        text = as_csv(ranking, CsvOptions(group=group), "UTC").decode("utf-8-sig")
         lines |= {line["order"]: line for line in csv.DictReader(StringIO(text))}
     return rows, lines
 

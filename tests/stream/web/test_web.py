@@ -4,6 +4,7 @@ import socket
 
 import httpx
 import pytest
+from fastapi import HTTPException
 from prometheus_client import CollectorRegistry, Counter
 
 from floorcast.cli.settings import load_settings
@@ -74,6 +75,35 @@ def test_a_token_guards_everything_but_the_probes(host):
     allowed += [get("/orders", auth=("anyone", TOKEN)), get("/orders", BEARER | {"Host": "mes"})]
     found = statuses(*refused, *allowed, host=host, token=TOKEN)
     assert found == [401] * len(refused) + [200] * len(allowed)
+
+
+def test_a_person_gets_an_error_as_a_page_and_a_program_as_json():
+    app, browser = make_app(), {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
+
+    @app.get("/order")
+    def order(name: str):
+        raise HTTPException(404, f"There is no order {name}.")
+
+    wrong, missing, invalid, nowhere, fine, program = ask(
+        get("/", browser, auth=("", "wrong")),
+        *(
+            get(path, browser | BEARER)
+            for path in ("/order?name=<b>", "/order", "/a/b/c", "/orders")
+        ),
+        get("/order?name=x", BEARER),
+        app=app,
+        token=TOKEN,
+    )
+    assert (wrong.status_code, wrong.headers["www-authenticate"]) == (
+        401,
+        'Basic realm="floorcast"',
+    )
+    assert wrong.headers["content-type"].startswith("text/html")
+    assert "<h1>The password is missing or wrong</h1>" in wrong.text
+    assert "<p>There is no order &lt;b&gt;.</p>" in missing.text
+    assert "<p>name: Field required.</p>" in invalid.text
+    assert nowhere.status_code == 404 and 'href="./../../"' in nowhere.text
+    assert (fine.json(), program.json()) == (["WO-1"], {"detail": "There is no order x."})
 
 
 def test_a_route_that_is_not_listed_is_closed_to_the_boards_token():
