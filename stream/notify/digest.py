@@ -107,12 +107,12 @@ def digest_of(
 
 def bottleneck(ranking: Ranking) -> Line | None:
     """The next step at which most open orders wait."""
-    waiting = ranking.orders.filter(pl.col("state") == "open").drop_nulls("next_step")
+    waiting = ranking.orders.filter(pl.col("group") == "open").drop_nulls("next_step")
     counts = waiting.group_by("next_step").len().sort("len", "next_step", descending=[True, False])
     if counts.is_empty():
         return None
     step, count = counts.row(0)
-    text = f" is the next step of {count:,} of {len(waiting):,} orders in work."
+    text = f" is the next step of {count:,} of the open orders."
     return Line(step, text, orders_page(next_step=step))
 
 

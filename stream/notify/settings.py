@@ -83,6 +83,13 @@ class NotifySettings(WebSettings):
             raise ValueError("must hold no user name or password, since others can see it")
         return url
 
+    @field_validator("smtp_url")
+    @classmethod
+    def _has_a_valid_host(cls, url: AnyUrl | None) -> AnyUrl | None:
+        if url and url.host:
+            url.host.encode("idna")  # Otherwise the resolver would raise this at the first mail.
+        return url
+
     @field_validator("smtp_password")
     @classmethod
     def _has_a_user(cls, password: SecretStr | None, info: ValidationInfo) -> SecretStr | None:

@@ -117,6 +117,7 @@ def test_a_workflows_url_is_taken_from_the_environment_as_it_is(monkeypatch):
         ({"teams_url": "ftp://127.0.0.1/s3cret"}, "teams_url.*http"),
         ({"smtp_url": "smtp://me:s3cret@127.0.0.1"}, "smtp_url.*no user name or password"),
         ({"board_url": "http://me:s3cret@127.0.0.1"}, "board_url.*no user name or password"),
+        ({"smtp_url": "smtp://mail..test"}, "smtp_url.*empty"),
         ({"smtp_password": "s3cret"}, "set both"),
         ({"email_to": ["a@plant.test"]}, "email_from.*must be set.*smtp_url.*must be set"),
         ({"email_to": ["a@plant.test, b@plant.test"]}, "email_to.0.*one address"),

@@ -51,12 +51,12 @@ def test_a_late_order_that_ends_has_recovered_only_if_it_was_in_time(end, news):
     assert headings("likely late", ended, ended) == ["Newly late", news, ""]
 
 
-def test_the_bottleneck_counts_only_orders_in_work():
-    held = {"state": "held", "next_step": "Packing"}
-    orders = [{}, {}, {"next_step": "Sawing"}, {"next_step": None}, held, held, held]
+def test_the_bottleneck_counts_the_orders_that_its_link_shows():
+    quiet = {"group": "quiet", "next_step": "Packing"}
+    orders = [{}, {}, {"next_step": "Sawing"}, {"next_step": None}, quiet, quiet, quiet]
     line = bottleneck(ranking(*orders))
-    assert line.label + line.text == "Milling is the next step of 2 of 3 orders in work."
-    assert line.page == "#orders?next_step=Milling" and bottleneck(ranking(held)) is None
+    assert line.label + line.text == "Milling is the next step of 2 of the open orders."
+    assert line.page == "#orders?next_step=Milling" and bottleneck(ranking(quiet)) is None
 
 
 def test_a_silent_feed_is_named():
