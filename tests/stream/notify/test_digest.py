@@ -1,11 +1,12 @@
 from datetime import date, datetime
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
 
 from floorcast.eventlog.durations import DAY
-from floorcast.stream.board.ranking import LEVELS, Ranking
+from floorcast.stream.board.ranking import LEVELS
 from floorcast.stream.notify.digest import DigestSchedule, bottleneck, digest_of
 from floorcast.stream.notify.settings import NotifySettings
 
@@ -14,12 +15,13 @@ NOW = datetime(2026, 1, 7, 6, 30, tzinfo=ZONE).timestamp()
 
 
 def ranking(*orders, silent_since=None):
+    """The parts of the board's ranking that a digest reads."""
     usual = {"group": "open", "state": "open", "cancelled": False, "next_step": "Milling"}
     usual |= {"due": NOW + 9 * DAY, "p50": NOW, "booked": NOW}
     usual |= {"days_over": 0.0, "late_probability": 0.4, "case_id": "A", "level": None}
     types = {"level": pl.Enum(LEVELS), "next_step": pl.String}
     table = pl.DataFrame([usual | order for order in orders], schema_overrides=types)
-    return Ranking(table, NOW, None, silent_since, None)
+    return SimpleNamespace(orders=table, clock=NOW, feed_silent_since=silent_since)
 
 
 def headings(*states):
