@@ -19,6 +19,7 @@ from floorcast.cli.options import (
 )
 from floorcast.cli.reading import Reading, reads_log
 from floorcast.eventlog.errors import FloorcastError
+from floorcast.eventlog.location import Location
 
 if TYPE_CHECKING:
     from floorcast.training.evaluation import Evaluation
@@ -92,7 +93,7 @@ def evaluate(
     write_reports({json: evaluation.json, html: lambda: html_report(evaluation, log.name).encode()})
 
 
-def check_reports(json: Path | None, html: Path | None, inputs: list[Path | None]) -> None:
+def check_reports(json: Path | None, html: Path | None, inputs: list[Location | None]) -> None:
     """Refuses a report that cannot be written before the training, which may take hours."""
     check_outputs([json, html], inputs)
     for path in filter(None, (json, html)):

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from floorcast.eventlog.errors import FloorcastError
+from floorcast.eventlog.location import Location, locate
 
-LogPath = Annotated[Path, Argument(metavar="LOG", help="An event log.", show_default=False)]
+LOG_HELP = "An event log: a file, a folder of exports, or a database's URL with --query."
+# It is a Location, but typer takes no union of types.
+LogPath = Annotated[Any, Argument(metavar="LOG", help=LOG_HELP, show_default=False, parser=locate)]
 Config = Annotated[Path | None, Option(envvar="FLOORCAST_CONFIG", help="A TOML file of settings.")]
 ModelStore = Annotated[
     str, Option("--model", envvar="FLOORCAST_MODEL", help="The folder or URL that `train` wrote.")
@@ -21,6 +24,10 @@ Host = Annotated[str | None, Option(help="The address to listen on; loopback unl
 Port = Annotated[int | None, Option(help="The HTTP port.")]
 Broker = Annotated[str | None, Option(metavar="HOST:PORT", help="A Kafka broker.")]
 TopicPrefix = Annotated[str | None, Option(help="Starts each topic's name; floorcast unless set.")]
+PollSeconds = Annotated[float | None, Option(help="How often a source is read; 30 unless set.")]
+WindowDays = Annotated[
+    float | None, Option(help="How much of a database is read again for late rows; 14 unless set.")
+]
 SAMPLER_HELP = (
     "How --sample chooses: balanced, trace-im, logrank, logrank+, variant-last or trace-last."
 )
@@ -46,10 +53,12 @@ def assignments(
     return {name.strip(): value.strip() for name, _, value in parts}
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Location | None]) -> None:
     """Refuses to write a file that the command also reads or writes."""
-    taken = {path.resolve() for path in inputs if path}
+    taken = {path.resolve() for path in inputs if isinstance(path, Path)}
     for path in filter(None, outputs):
+        if path.resolve().parent in taken:
+            raise FloorcastError(f"{path} would be read as an export; write it to another folder")
         if path.resolve() in taken:
             raise FloorcastError(
                 f"writing {path} would overwrite an input or another output; name different files"

@@ -6,7 +6,6 @@ A command takes `@reads_log` and a `reading` parameter, and passes `**reading` t
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -32,13 +31,17 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
     "day_first": (bool, "--day-first/--month-first", "How to read a date such as 04/03/2024."),
     "decimal_comma": (bool, "--decimal-comma/--decimal-point", "How to read 1,250."),
     "skip_bad_rows": (bool, "--skip-bad-rows", "Leave out rows that are no valid event."),
-    "orders": (Path, "--orders", "An ERP export of due dates, routes and statuses."),
+    "query": (str, "--query", "The SELECT that gives the rows, where LOG is a database's URL."),
+    "changed_column": (str, "--changed-column", "The column that says when a row was written."),
+    "orders": (str, "--orders", "Due dates, routes and statuses: a file, a folder or a URL."),
+    "orders_query": (str, "--orders-query", "The SELECT that gives the orders."),
     "orders_sheet": (str, "--orders-sheet", "The workbook's sheet that holds the orders."),
     "order_columns": (list[str], "--order-column", "A field's column in the orders, as due=NAME."),
     "order_statuses": (list[str], "--order-status", "What a status means, as WORD=held."),
     "encoding": (str, "--encoding", "Of a text file, should it be detected wrongly."),
     "sheet": (str, "--sheet", "The workbook's sheet that holds the log."),
 } | {role: (str, flag, f"The column that {job}.") for role, (flag, job) in _COLUMNS.items()}
+_METAVARS = {"query": "SQL", "orders_query": "SQL", "orders": "PATH"}
 
 
 def reads_log(command: Callable[..., None]) -> Callable[..., None]:
@@ -57,7 +60,7 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
     signature = inspect.signature(command)
     parameters = [each for each in signature.parameters.values() if each.name != "reading"]
     for name, (kind, flag, text) in _FLAGS.items():
-        metavar = {str: "NAME", list[str]: "NAME=VALUE"}.get(kind)
+        metavar = _METAVARS.get(name) or {str: "NAME", list[str]: "NAME=VALUE"}.get(kind)
         option = Option(flag, help=text, metavar=metavar, rich_help_panel=_PANEL)
         parameters.append(
             inspect.Parameter(

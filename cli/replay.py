@@ -20,6 +20,7 @@ from floorcast.cli.options import (
     check_outputs,
 )
 from floorcast.cli.reading import Reading, reads_log
+from floorcast.eventlog.location import Location
 
 if TYPE_CHECKING:
     from floorcast.cli.settings import Settings
@@ -97,7 +98,7 @@ def replay(
     print(backtest.score(engine.clock), file=sys.stderr)
 
 
-def engine_and_log(log: Path, model: str, settings: "Settings") -> tuple["Engine", "Log"]:
+def engine_and_log(log: Location, model: str, settings: "Settings") -> tuple["Engine", "Log"]:
     """A fresh engine, and the log as its model reads it. Notes on both go to the terminal."""
     from floorcast.eventlog import read_log
     from floorcast.models import load_model

@@ -10,6 +10,7 @@ from floorcast.cli.console import escaped
 from floorcast.cli.options import Config, LogPath
 from floorcast.cli.reading import Reading, reads_log
 from floorcast.eventlog.errors import FloorcastError
+from floorcast.eventlog.location import Location
 
 if TYPE_CHECKING:
     from floorcast.eventlog import Log
@@ -74,7 +75,7 @@ def mine(
 
 
 def _read(
-    log: Path, store: str | None, config: Path | None, reading: Reading
+    log: Location, store: str | None, config: Path | None, reading: Reading
 ) -> tuple["Log", list["Trace"], list[bool]]:
     """The log, its cases, and whether each is unfinished."""
     from floorcast import models

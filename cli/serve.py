@@ -7,9 +7,20 @@ from typing import Annotated
 from typer import Option
 
 from floorcast.cli.console import log_to_stderr
-from floorcast.cli.options import Config, Device, Host, ModelStore, Port, Rules, Timezone
+from floorcast.cli.options import (
+    Config,
+    Device,
+    Host,
+    ModelStore,
+    PollSeconds,
+    Port,
+    Rules,
+    WindowDays,
+)
+from floorcast.cli.reading import Reading, reads_log
 
 
+@reads_log
 def serve(
     model_store: ModelStore,
     state: Annotated[
@@ -21,11 +32,18 @@ def serve(
     mqtt_url: Annotated[
         str | None, Option(help="Also take events from this broker, such as mqtt://localhost.")
     ] = None,
-    timezone: Timezone = None,
+    source: Annotated[
+        str | None,
+        Option(metavar="LOG", help="Also follow this file, folder of exports or database URL."),
+    ] = None,
+    poll_seconds: PollSeconds = None,
+    window_days: WindowDays = None,
     device: Device = None,
     config: Config = None,
+    *,
+    reading: Reading,
 ) -> None:
-    """Monitor live events on this machine, with no broker: HTTP on port 8000, and MQTT."""
+    """Monitor live events on this machine, with no broker: HTTP, MQTT, a folder or a database."""
     from floorcast.cli.settings import load_settings
     from floorcast.stream import Engine
     from floorcast.stream.board.settings import BoardSettings
@@ -39,8 +57,11 @@ def serve(
         port=port,
         host=host,
         mqtt_url=mqtt_url,
-        timezone=timezone,
+        source=source,
+        poll_seconds=poll_seconds,
+        window_days=window_days,
         device=device,
+        **reading,
     )
     with following(model_store, settings.device, settings.rules, settings) as in_force:
         board = BoardSettings.of(in_force.model, settings, settings)

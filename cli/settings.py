@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from floorcast.eventlog import FloorcastError, LogFormat
+from floorcast.eventlog import FloorcastError
 from floorcast.stream.kafka.settings import KafkaSettings
 from floorcast.stream.server.settings import ServerSettings
 from floorcast.stream.settings import EngineSettings
@@ -19,9 +19,7 @@ from floorcast.training.retraining.settings import TrainerSettings
 PREFIX = "FLOORCAST_"
 
 
-class Settings(
-    BaseSettings, LogFormat, EngineSettings, KafkaSettings, ServerSettings, TrainerSettings
-):
+class Settings(BaseSettings, EngineSettings, KafkaSettings, ServerSettings, TrainerSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__")
 
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -1,11 +1,21 @@
 """How a plant spells its events, in logs and in live messages alike."""
 
-from pathlib import Path
+from os import PathLike
 from typing import Annotated, Literal, Self, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SecretStr,
+    field_validator,
+)
 
+from floorcast.eventlog.location import DatabaseUrl, Location, locate
 from floorcast.eventlog.messages.schema import Status
 
 Role = Literal[
@@ -23,6 +33,10 @@ ORDER_FIELDS: tuple[OrderField, ...] = get_args(OrderField)
 AttributeType = Literal["number", "boolean", "date", "text"]
 
 _TABLES = ("columns", "attribute_paths", "attribute_types", "order_columns", "order_statuses")
+_OF_ONE_SOURCE = (
+    *("orders", "orders_sheet", "encoding", "sheet"),
+    *("query", "orders_query", "database_password", "changed_column"),
+)
 
 
 def _known_zone(name: str) -> str:
@@ -33,7 +47,14 @@ def _known_zone(name: str) -> str:
     return name
 
 
+def _location(given: object) -> Location:
+    if not isinstance(given, str | PathLike | DatabaseUrl):
+        raise ValueError("give a file, a folder or a database's URL")
+    return locate(given)
+
+
 ZoneName = Annotated[str, AfterValidator(_known_zone)]
+LocationSetting = Annotated[Location, PlainValidator(_location), PlainSerializer(str, str)]
 
 
 class EndQuantity(BaseModel):
@@ -79,8 +100,16 @@ class LogFormat(BaseModel):
     """The column of the orders file that holds each field, or "" if none does."""
     order_statuses: dict[str, Status] = {}
     """What the plant's own words for a status mean in the orders file."""
-    orders: Path | None = None
-    """An ERP's export of its orders, to be read with the log."""
+    orders: LocationSetting | None = None
+    """An ERP's orders, to be read with the log: a file, a folder of exports or a database."""
+    query: str | None = Field(default=None, exclude=True)
+    """The SELECT that gives the log's rows, where the log is a database's URL."""
+    orders_query: str | None = Field(default=None, exclude=True)
+    """The SELECT that gives the orders. Without `orders`, it runs in the log's database."""
+    database_password: SecretStr | None = Field(default=None, exclude=True)
+    """For a database whose URL has a user and no password."""
+    changed_column: str | None = Field(default=None, exclude=True)
+    """The query's column that says when a row was last written, or "" if none does."""
     orders_sheet: str | None = None
     """The sheet of a workbook that holds the orders."""
     encoding: str | None = None
@@ -100,9 +129,8 @@ class LogFormat(BaseModel):
         return name
 
     def to_keep(self) -> Self:
-        """The format that a model stores, without the settings that hold for one file only."""
-        unset = dict.fromkeys(("orders", "orders_sheet", "encoding", "sheet"))
-        return self.model_copy(update=unset | {"skip_bad_rows": False})
+        """The format that a model stores, without the settings that hold for one source only."""
+        return self.model_copy(update=dict.fromkeys(_OF_ONE_SOURCE) | {"skip_bad_rows": False})
 
     def split(self, activity: str) -> tuple[str, str | None]:
         """An activity's name as its operation and its resource, if it holds one."""
@@ -112,7 +140,7 @@ class LogFormat(BaseModel):
                 return operation, resource
         return activity, None
 
-    def over(self, learned: Self) -> Self:
+    def over(self, learned: "LogFormat") -> "LogFormat":
         """These settings, with what training learned wherever the user set nothing."""
         chosen = self.model_fields_set & LogFormat.model_fields.keys()
         update = {name: getattr(self, name) for name in chosen}

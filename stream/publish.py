@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from hashlib import blake2b
-from pathlib import Path
 from time import monotonic
 
 import httpx
@@ -26,6 +25,7 @@ from floorcast.eventlog import (
     MessageError,
     read_log,
 )
+from floorcast.eventlog.location import Location
 from floorcast.eventlog.messages.schema import LogMessage
 from floorcast.stream.http_client import client_for
 from floorcast.stream.kafka.connection import CONNECT_SECONDS, connect, explaining_errors
@@ -38,8 +38,8 @@ from floorcast.stream.server.replies import Receipt
 
 PATIENCE_SECONDS = 60
 """For one batch to be taken."""
-_BATCH_MESSAGES = 2000
-_BATCH_BYTES = 4 * 2**20
+BATCH_MESSAGES = 2000
+BATCH_BYTES = 4 * 2**20
 _START = "Is `floorcast serve` running?"
 _TRUST = "Add a company's authority to the system's, or name its PEM file in SSL_CERT_FILE"
 
@@ -64,7 +64,7 @@ class Published:
         self.rejected += [replace(each, index=before + each.index) for each in receipt.rejected]
 
 
-def read_without_model(source: Path | None, chosen: LogFormat) -> Log:
+def read_without_model(source: Location | None, chosen: LogFormat) -> Log:
     """Reads a log before any worker has told its model's time zone, unless the zone matters."""
     log = read_log(source, chosen)
     if "timezone" not in chosen.model_fields_set and not _is_alike_elsewhere(log, source, chosen):
@@ -75,7 +75,7 @@ def read_without_model(source: Path | None, chosen: LogFormat) -> Log:
     return log
 
 
-def _is_alike_elsewhere(log: Log, source: Path | None, chosen: LogFormat) -> bool:
+def _is_alike_elsewhere(log: Log, source: Location | None, chosen: LogFormat) -> bool:
     """Whether reading the log again in a far zone gives the same messages."""
     try:
         far = read_log(source, chosen, LogFormat(timezone="Pacific/Auckland"))
@@ -114,14 +114,33 @@ def outgoing(log: Log, backfill: bool = False) -> Iterator[LogMessage]:
         yield message
 
 
+def keyed(message: LogMessage) -> tuple[str, bytes]:
+    key = "availability" if isinstance(message, Availability) else message.case_id
+    return key, json.encode(message)
+
+
 async def publish_to_kafka(
     messages: Iterable[LogMessage], settings: KafkaSettings, speed: float | None = None
 ) -> Published:
+    return await send_to_kafka(_batches(messages, speed), settings)
+
+
+async def publish_to_server(
+    messages: Iterable[LogMessage], url: str, token: str | None = None, speed: float | None = None
+) -> Published:
+    return await send_to_server(_batches(messages, speed), url, token)
+
+
+async def only(batch: Batch) -> AsyncIterator[Batch]:
+    yield batch
+
+
+async def send_to_kafka(batches: AsyncIterator[Batch], settings: KafkaSettings) -> Published:
     """Creates the events topic if it is missing, and keys each message by its case."""
     published = Published()
 
     async def fill(outbox: Outbox, events: Topic) -> None:
-        async for batch in _batches(messages, speed):
+        async for batch in batches:
             outbox.put_by_case(events, batch)
             async with asyncio.timeout(PATIENCE_SECONDS):
                 await outbox.flush()
@@ -156,12 +175,10 @@ def _expected_receipt(batch: Batch) -> Receipt:
     return Receipt(len(batch) - len(rejected), rejected)
 
 
-async def publish_to_server(
-    messages: Iterable[LogMessage], url: str, token: str | None = None, speed: float | None = None
-) -> Published:
+async def send_to_server(batches: AsyncIterator[Batch], url: str, token: str | None) -> Published:
     published, address = Published(), _address(url, "/events")
     async with _client(address, token) as client:
-        async for batch in _batches(messages, speed):
+        async for batch in batches:
             body = b"".join(raw + b"\n" for _, raw in batch)
             try:
                 receipt = _receipt(await _ask(client, "POST", address, body))
@@ -203,13 +220,12 @@ async def _batches(messages: Iterable[LogMessage], speed: float | None) -> Async
             log_time = message.timestamp.timestamp() / speed
             origin = monotonic() - log_time if origin is None else origin
             due = origin + log_time
-        if batch and (due > monotonic() or len(batch) >= _BATCH_MESSAGES or size >= _BATCH_BYTES):
+        if batch and (due > monotonic() or len(batch) >= BATCH_MESSAGES or size >= BATCH_BYTES):
             yield batch
             batch, size = [], 0
         if due > monotonic():
             await asyncio.sleep(due - monotonic())
-        key = "availability" if isinstance(message, Availability) else message.case_id
-        batch.append((key, json.encode(message)))
+        batch.append(keyed(message))
         size += len(batch[-1][1])
     if batch:
         yield batch

@@ -2,14 +2,17 @@
 
 import dataclasses
 from bisect import bisect
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
 from msgspec.structs import replace
 
+from floorcast.eventlog.errors import naming
 from floorcast.eventlog.files.log import Log
 from floorcast.eventlog.files.order_rows import OrderFileRow, OrderTable
 from floorcast.eventlog.files.table import TextTable
+from floorcast.eventlog.location import Location
 from floorcast.eventlog.log_format import AttributeType, LogFormat
 from floorcast.eventlog.messages.schema import Order
 
@@ -17,23 +20,32 @@ _SECOND = timedelta(seconds=1)
 
 
 def with_orders(
-    log: Log, table: TextTable, chosen: LogFormat, types: dict[str, AttributeType]
+    log: Log,
+    tables: Iterable[tuple[Location, TextTable]],
+    chosen: LogFormat,
+    types: dict[str, AttributeType],
 ) -> Log:
-    """The log with an orders file. An order follows the events of its own time, which it may close.
+    """The log with its orders. An order follows the events of its own time, which it may close.
 
+    `tables` are the exports, oldest first, and the last one that has an order holds for it.
     `chosen` is what the user set, and `types` are those that the user set or a model learned.
     """
-    orders = [message for _, message in table.other_messages if isinstance(message, Order)]
-    if not table.cells.is_empty():
-        times, now = log.frame["timestamp"], datetime.now(UTC)
-        # A mistyped year must not put the end of the log, and so each status, into the future.
-        end = next((part[-1] for part in (times.filter(times <= now), times) if len(part)), now)
-        now = max(now, end)
-        read = OrderTable(table, log, chosen, types | log.format.attribute_types, now)
-        log.format.attribute_types |= read.attribute_types
-        log = dataclasses.replace(log, order_columns=read.column_uses())
-        orders += _dated(list(read.orders()), log.frame, end, now, table.notes)
-    notes = [f"Orders file: {note}" for note in table.notes + _doubts(orders, log.frame)]
+    times, now = log.frame["timestamp"], datetime.now(UTC)
+    # A mistyped year must not put the end of the log, and so each status, into the future.
+    end = next((part[-1] for part in (times.filter(times <= now), times) if len(part)), now)
+    now = max(now, end)
+    orders, rows, notes = list[Order](), dict[str, list[OrderFileRow]](), list[str]()
+    for place, table in tables:
+        orders += [message for _, message in table.other_messages if isinstance(message, Order)]
+        if not table.cells.is_empty():
+            with naming(place):
+                read = OrderTable(table, log, chosen, types | log.format.attribute_types, now)
+                rows |= {own[0].case_id: own for own in read.orders()}
+            log.format.attribute_types |= read.attribute_types
+            log = dataclasses.replace(log, order_columns=read.column_uses())
+        notes += table.notes
+    orders += _dated(list(rows.values()), log.frame, end, now, notes)
+    notes = [f"Orders file: {note}" for note in dict.fromkeys(notes + _doubts(orders, log.frame))]
     events = log.frame["timestamp"].to_list()
     placed = log.other_messages + [(bisect(events, order.timestamp), order) for order in orders]
     placed.sort(key=lambda other: (other[0], other[1].timestamp))

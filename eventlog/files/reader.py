@@ -1,16 +1,15 @@
-"""Reads a file or a frame as a table of text, and then interprets the table as a Log."""
+"""Reads a file, a folder, a query or a frame as a table of text, and interprets that as a Log."""
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
-from floorcast.eventlog.errors import FloorcastError
+from floorcast.eventlog.errors import FloorcastError, naming
 from floorcast.eventlog.files.columns.activities import date_only_activities, split_activities
 from floorcast.eventlog.files.columns.attributes import attribute_columns, read_attribute
 from floorcast.eventlog.files.columns.fields import is_an_id, read_fields
@@ -21,12 +20,15 @@ from floorcast.eventlog.files.columns.reversals import drop_reversals
 from floorcast.eventlog.files.columns.roles import find_roles
 from floorcast.eventlog.files.columns.spellings import find_spellings
 from floorcast.eventlog.files.corrections import drop_overtaken
+from floorcast.eventlog.files.folder import list_exports, read_exports
 from floorcast.eventlog.files.formats.files import read_file
 from floorcast.eventlog.files.formats.frames import read_object
 from floorcast.eventlog.files.formats.grid import TableKind
 from floorcast.eventlog.files.log import Log
 from floorcast.eventlog.files.orders import with_orders
-from floorcast.eventlog.files.table import TextTable
+from floorcast.eventlog.files.overlaps import drop_superseded, identify_rows
+from floorcast.eventlog.files.table import TextTable, unused_name
+from floorcast.eventlog.location import DatabaseUrl, Location, locate
 from floorcast.eventlog.log_format import (
     REQUIRED_ROLES,
     ROLES,
@@ -36,49 +38,99 @@ from floorcast.eventlog.messages.names import JOINED, name_key, roles_named
 from floorcast.eventlog.messages.schema import Order, OtherMessage
 from floorcast.eventlog.messages.translator import Translator
 
-_LOG = TableKind("logs", roles_named, 3, "--sheet")
+Chosen = TypeVar("Chosen", bound=LogFormat)
+
+LOG = TableKind("logs", roles_named, 3, "--sheet")
 _ORDERS = TableKind("orders", order_fields_named, 2, "--orders-sheet", keeps_lists=True)
 
 
 def read_log(
     source: Any, log_format: LogFormat | None = None, learned: LogFormat | None = None
 ) -> Log:
-    """Reads a path, a pandas or polars frame, a pm4py log, or a list of messages.
+    """Reads a file, a folder of exports, a database's URL, a frame, a pm4py log or messages.
 
     What `log_format` sets always holds. `learned`, a model's format, holds where it fits the log.
     With None for a source, the Log has only the orders of the format's orders file.
     """
-    chosen, learned = log_format or LogFormat(), learned or LogFormat()
+    location = locate(source) if isinstance(source, str | PathLike | DatabaseUrl) else None
+    chosen, learned = (
+        with_orders_located(log_format or LogFormat(), location),
+        learned or LogFormat(),
+    )
     merged = chosen.over(learned)
-    if isinstance(source, str | PathLike):
-        with _naming(source):
-            log = _interpret(read_file(Path(source), merged, _LOG), chosen, learned)
+    if location:
+        with naming(location):
+            log = _read_located(location, chosen, learned)
     elif source is None and chosen.orders:
-        log = Log(_interpret(read_object([], merged), chosen, learned).frame, merged.to_keep())
+        log = Log(interpret(read_object([], merged), chosen, learned).frame, merged.to_keep())
     else:
-        log = _interpret(read_object(source, merged), chosen, learned)
-    if chosen.orders:
-        # The log's encoding and sheet say nothing of another file.
-        own = {
-            "sheet": chosen.orders_sheet,
-            "encoding": merged.encoding if source is None else None,
-        }
-        with _naming(chosen.orders):
-            table = read_file(chosen.orders, log.format.model_copy(update=own), _ORDERS)
-            return with_orders(log, table, chosen, merged.attribute_types)
-    return log
+        log = interpret(read_object(source, merged), chosen, learned)
+    if not chosen.orders:
+        return log
+    # The log's encoding says nothing of another file.
+    of_orders = chosen if source is None else chosen.model_copy(update={"encoding": None})
+    places: Sequence[Location] = [chosen.orders]
+    if isinstance(chosen.orders, Path) and chosen.orders.is_dir():
+        with naming(chosen.orders):
+            places = _exports(chosen.orders, location, log.notes)
+    tables = ((place, read_orders(place, of_orders, log.format)) for place in places)
+    return with_orders(log, tables, chosen, merged.attribute_types)
 
 
-@contextmanager
-def _naming(path: object) -> Iterator[None]:
-    """Puts the path in front of any error."""
-    try:
-        yield
-    except FloorcastError as error:
-        raise FloorcastError(f"{path}: {error}") from None
+def with_orders_located(chosen: Chosen, log: Location | None) -> Chosen:
+    """The settings with both `orders` and `orders_query`, where one of them implies the other."""
+    is_database = isinstance(log, DatabaseUrl)
+    if chosen.orders_query and not chosen.orders:
+        if not is_database:
+            raise FloorcastError("--orders-query needs a database: give its URL with --orders")
+        return chosen.model_copy(update={"orders": log})
+    if chosen.orders and not (chosen.orders_query or is_database):
+        return chosen.model_copy(update={"orders_query": chosen.query})
+    return chosen
 
 
-def _interpret(table: TextTable, chosen: LogFormat, learned: LogFormat) -> Log:
+def read_orders(place: Location, chosen: LogFormat, of_log: LogFormat) -> TextTable:
+    """The table of one orders file, or of the orders' query."""
+    with naming(place):
+        if isinstance(place, Path):
+            own = {"sheet": chosen.orders_sheet, "encoding": chosen.encoding}
+            return read_file(place, of_log.model_copy(update=own), _ORDERS)
+        from floorcast.eventlog.files.database import changed_column, read_database
+
+        table = read_database(place, chosen.orders_query, chosen.database_password, True)
+    if changed := changed_column(table.cells.columns, None):
+        table.cells = table.cells.drop({changed} - {*chosen.over(of_log).order_columns.values()})
+    return table
+
+
+def _read_located(location: Location, chosen: LogFormat, learned: LogFormat) -> Log:
+    if isinstance(location, DatabaseUrl):
+        # SQLAlchemy takes a third of a second to import, which reading a file need not cost.
+        from floorcast.eventlog.files.database import changed_column, read_database
+
+        table = read_database(location, chosen.query, chosen.database_password, False)
+        table.changed_column = changed_column(table.cells.columns, chosen.changed_column)
+    elif location.is_dir():
+        notes: list[str] = []
+        paths = dict(enumerate(_exports(location, chosen.orders, notes), start=1))
+        table, learned = read_exports(paths, chosen, learned, LOG)
+        table.notes = notes + table.notes
+        if table.cells.height:
+            drop_superseded(table, identify_rows(table, chosen, learned))
+    else:
+        table = read_file(location, chosen.over(learned), LOG)
+    return interpret(table, chosen, learned)
+
+
+def _exports(folder: Path, but: Location | None, notes: list[str]) -> list[Path]:
+    paths, left_out = list_exports(folder, but)
+    if not paths:
+        raise FloorcastError(" ".join(["the folder holds no export.", *left_out]))
+    notes += left_out
+    return paths
+
+
+def interpret(table: TextTable, chosen: LogFormat, learned: LogFormat) -> Log:
     """Finds each column's role, reads the fields and attributes, and sorts the events.
 
     `chosen` is what the user set, and `learned` is a model's format.
@@ -93,7 +145,7 @@ def _interpret(table: TextTable, chosen: LogFormat, learned: LogFormat) -> Log:
     log_format.clock_seconds = table.clock_seconds
     flatten_log(table, columns)
     used = {part for name in columns.values() for part in (name, *name.split(JOINED))}
-    free = [name for name in table.cells.columns if name not in used]
+    free = [name for name in table.cells.columns if name not in {*used, table.changed_column}]
     marks = drop_reversals(table, columns, _untyped(free, chosen))
     free = [name for name in free if name not in marks]
     find_spellings(table, free, chosen, log_format)
@@ -109,7 +161,9 @@ def _interpret(table: TextTable, chosen: LogFormat, learned: LogFormat) -> Log:
     guessed_id = (
         "event_id" in columns and "event_id" not in chosen.columns and not table.has_changes
     )
-    if guessed_id and not is_an_id(frame, table, columns["event_id"]):
+    # A column of that very name which was no id in a longer log is none in a few rows either.
+    was_no_id = unused_name("event_id", ROLES) in learned.attribute_types
+    if guessed_id and (was_no_id or not is_an_id(frame, table, columns["event_id"])):
         frame = frame.drop("event_id")
         free.append(columns.pop("event_id"))
 

@@ -16,6 +16,8 @@ from floorcast.eventlog.messages.values import PADDING, as_text, shown, tidy
 MAX_COLUMNS = 2000
 MAX_CELLS = 500_000_000
 CHUNK_ROWS = 2000
+LINES_OF_AN_EXPORT = 2**32
+"""Where exports are stacked, the lines of the one with number n count from n times this."""
 OCEL = (
     "this is an object-centric log (OCEL), whose events belong to no one case. Flatten it on the "
     "object type of your orders, as pm4py's ocel_flattening does, and save that as CSV or XES"
@@ -53,6 +55,10 @@ class TextTable:
     """Whether rows were updated, so that an id which comes again is a correction and no code."""
     other_messages: list[tuple[int, OtherMessage]] = field(default_factory=list)
     """The messages among the rows that are no events, each with its line."""
+    exports: dict[int, str] = field(default_factory=dict)
+    """By its number, the file and unit of each stacked export, such as `monday.csv, line`."""
+    changed_column: str | None = None
+    """The column in which a database notes when it wrote a row. It is no attribute."""
 
     def keep(self, rows: pl.Series) -> None:
         """Drops all but these rows."""
@@ -65,7 +71,11 @@ class TextTable:
         value = self.cells[column][row]
         held = "" if value is None else f", value {shown(value)}"
         more = f" (and {rows.sum() - 1:,} more)" if rows.sum() > 1 else ""
-        return f"{self.unit} {self.lines[row]}, column {shown(column)}{held}{more}"
+        export, line = divmod(self.lines[row], LINES_OF_AN_EXPORT)
+        return f"{self.exports.get(export, self.unit)} {line}, column {shown(column)}{held}{more}"
+
+    def export_name(self, number: int) -> str:
+        return self.exports[number].rpartition(",")[0]
 
     def refuse(self, rows: pl.Series, column: str, reason: str) -> NoReturn:
         raise FloorcastError(f"{self.place(rows, column)}: {reason}")

@@ -24,6 +24,7 @@ from floorcast.stream.server.mqtt.subscriber import Subscriber
 from floorcast.stream.server.notify_store import FolderNotifyStore
 from floorcast.stream.server.records import StoredCases
 from floorcast.stream.server.settings import ServerSettings
+from floorcast.stream.server.source import following_source
 from floorcast.stream.server.store import StateReader, StateWriter
 from floorcast.stream.server.webhook_feed import WebhookFeed, forget_webhook
 from floorcast.stream.web.openapi import Schemas
@@ -84,6 +85,9 @@ async def running_server(
                     parts.push_async_callback(_drain, alerts)
                 else:
                     forget_webhook(reader, writer.notes)
+                if settings.source:
+                    source = following_source(intake, folder, writer.notes, settings, registry)
+                    await parts.enter_async_context(source)
                 readiness = [intake.ready]
                 if settings.mqtt_url:
                     mqtt = _running_mqtt(intake, folder, writer, reader, settings, registry)

@@ -13,12 +13,13 @@ from pydantic import (
 )
 
 from floorcast.stream.notify.settings import NotifySettings
+from floorcast.stream.sources.settings import SourceSettings
 
 _TOPIC_FILTER = r"^(([^#+/]*|\+)/)*([^#+/]*|\+|#)$"
 MqttUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["mqtt", "mqtts"], host_required=True)]
 
 
-class ServerSettings(NotifySettings):
+class ServerSettings(SourceSettings, NotifySettings):
     retained_outputs: PositiveInt = 500_000
     """How many predictions, and how many alerts, can be read back."""
     mqtt_url: MqttUrl | None = None

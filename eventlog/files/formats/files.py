@@ -44,8 +44,6 @@ _DAMAGED = (BadZipFile, OSError, EOFError, zlib.error, lzma.LZMAError, RuntimeEr
 
 def read_file(path: Path, log_format: LogFormat, kind: TableKind) -> TextTable:
     """Unpacks the file, detects its format and encoding, and reads it as a table."""
-    if path.is_dir():
-        raise FloorcastError("this is a folder; name the log in it")
     if path.stat().st_size > MAX_BYTES:
         raise FloorcastError(f"the file is over the limit of {MAX_BYTES >> 30} GiB; export less")
     content = path.read_bytes()

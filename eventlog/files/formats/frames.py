@@ -66,7 +66,7 @@ def _from_pandas(frame: Any) -> TextTable:
         values = column.astype(str if column.dtype.kind == "M" else object)
         values = values.astype(object).where(column.notna(), None).tolist()
         if all(isinstance(value, bytes | None) for value in values):
-            texts.append(_binary_text(pl.Series(str(name), values, pl.Binary)))
+            texts.append(binary_text(pl.Series(str(name), values, pl.Binary)))
         else:
             texts.append(pl.Series(list(map(as_text, values)), dtype=pl.String))
     return _table(texts, list(map(str, frame.columns)), len(frame))
@@ -89,7 +89,7 @@ def _text(column: pl.Series) -> pl.Series:
     if column.dtype == pl.Duration:
         return _text(column.dt.total_microseconds() / 1e6)
     if column.dtype == pl.Binary:
-        return _binary_text(column)
+        return binary_text(column)
     if column.dtype.is_nested():
         lists = column.to_list()
         return pl.Series(
@@ -100,7 +100,7 @@ def _text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
-def _binary_text(column: pl.Series) -> pl.Series:
+def binary_text(column: pl.Series) -> pl.Series:
     """Some programs store text as plain bytes. Other bytes, such as ids, become hex."""
     values = column.drop_nulls().unique()
     # Text may be padded with zeros, but has no other control characters than tabs and line breaks.

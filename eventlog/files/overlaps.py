@@ -1,0 +1,118 @@
+"""Leaves each booking of overlapping exports once, as the latest of them has it."""
+
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from floorcast.eventlog.files.columns.roles import find_roles
+from floorcast.eventlog.files.columns.spellings import find_spellings
+from floorcast.eventlog.files.columns.times import read_times
+from floorcast.eventlog.files.table import LINES_OF_AN_EXPORT, TextTable
+from floorcast.eventlog.log_format import LogFormat, Role
+from floorcast.eventlog.messages.records import as_json
+from floorcast.eventlog.messages.values import NULLS
+
+_NAMES_A_BOOKING: tuple[Role, ...] = ("activity", "resource", "start_timestamp", "timestamp")
+_SURE_LEAD = 20
+"""So many more repeated than missing rows show an overlap even where no row is quite the same."""
+_MICROSECONDS_A_DAY = 86_400 * 10**6
+
+
+def are_too_many_gone(gone: int, compared: int) -> bool:
+    """Whether so many rows are missing that the read is more likely at fault than they deleted."""
+    return gone > 10 and 3 * gone > compared
+
+
+def identify_rows(table: TextTable, chosen: LogFormat, learned: LogFormat) -> pl.DataFrame:
+    """For each row of stacked exports, what tells it from the others.
+
+    `booking` is a hash of its id or else of what names a booking, and `twin` counts the rows of its
+    export that have the same. `day` is that of its export's last booking.
+    """
+    log_format, notes = chosen.over(learned), list(table.notes)
+    table.clock_seconds = log_format.clock_seconds
+    log_format.columns = columns = find_roles(table, chosen.columns, learned)
+    find_spellings(table, [], chosen, log_format)
+    table.notes = notes  # They are made again when the table is read.
+    rows = pl.DataFrame({role: table.cells[name] for role, name in columns.items()})
+    rows = rows.with_columns(
+        pl.selectors.by_name("resource", "event_id", require_all=False).replace(NULLS, None),
+        export=table.lines // LINES_OF_AN_EXPORT,
+    )
+    for role in {"timestamp", "start_timestamp"} & columns.keys():
+        times = read_times(rows[role], log_format.day_first, ZoneInfo(log_format.timezone))
+        # What is no date stays as it is written, and is refused later.
+        numbers = times["first"].dt.epoch("us")
+        rows = rows.with_columns(numbers.cast(pl.String).fill_null(rows[role]).alias(role))
+        rows = rows.with_columns(time=numbers) if role == "timestamp" else rows
+    booking = pl.struct("case_id", *(role for role in _NAMES_A_BOOKING if role in columns)).hash()
+    if "event_id" in columns and ("event_id" in chosen.columns or _has_ids(rows)):
+        by_id = pl.struct("case_id", "event_id").hash()
+        booking = pl.when(pl.col("event_id").is_null()).then(booking).otherwise(by_id)
+    time, now = pl.col("time"), datetime.now(UTC).timestamp() * 10**6
+    return rows.with_columns(booking=booking).select(
+        *("case_id", "time", "export", "booking"),
+        twin=pl.int_range(pl.len(), dtype=pl.Int64).over("export", "booking"),
+        day=time.filter(time <= now).max().over("export").fill_null(0) // _MICROSECONDS_A_DAY,
+    )
+
+
+def _has_ids(rows: pl.DataFrame) -> bool:
+    """Some systems put a step's code there, which other cases have too."""
+    owners = rows.select("case_id", "event_id").drop_nulls().unique()
+    return 2 * owners["event_id"].is_duplicated().sum() <= owners.height
+
+
+def drop_superseded(table: TextTable, rows: pl.DataFrame) -> pl.DataFrame:
+    """Drops the rows that a later export has again, or shows to be deleted. Returns the others.
+
+    `rows` are from `identify_rows`. Exports go by their `day`, and within a day by their number.
+    """
+    rows = rows.with_row_index().with_columns(rank=pl.struct("day", "export").rank("dense"))
+    rows = rows.with_columns(content=table.cells.hash_rows()).sort("rank", maintain_order=True)
+    later_one = pl.col("rank", "content").shift(-1).over("booking", "twin")
+    rows = rows.with_columns(later_one.name.prefix("next_"))
+    exports = {rank: part for (rank,), part in rows.partition_by("rank", as_dict=True).items()}
+    gone: list[int] = []
+    pairs = rows.select("next_rank", "rank").drop_nulls().unique().sort("next_rank", "rank")
+    for later, earlier in pairs.iter_rows():
+        still_there = exports[earlier].filter(pl.col("next_rank").fill_null(later) >= later)
+        missing, compared = _missing(still_there, exports[later])
+        if are_too_many_gone(len(missing), compared):
+            old, new = (table.export_name(exports[r]["export"][0]) for r in (earlier, later))
+            table.notes.append(f"Kept {len(missing):,} rows of {old} that {new} lacks: too many.")
+        elif len(missing):
+            gone += missing.to_list()
+            exports[earlier] = still_there.filter(~pl.col("index").is_in(missing.implode()))
+    kept = rows.filter(pl.col("next_rank").is_null() & ~pl.col("index").is_in(gone))
+    table.cells, table.lines = table.cells[kept["index"]], table.lines.gather(kept["index"])
+    if repeats := rows["next_rank"].count():
+        table.notes.append(f"Read {repeats:,} rows once that a later export has again.")
+    if deleted := rows.height - repeats - kept.height:
+        table.notes.append(f"Left out {deleted:,} rows that a later export no longer has.")
+    last_of_each = {as_json(each): (line, each) for line, each in table.other_messages}
+    table.other_messages = list(last_of_each.values())
+    return kept
+
+
+def _missing(earlier: pl.DataFrame, later: pl.DataFrame) -> tuple[pl.Series, int]:
+    """The rows that the later export lacks where the two overlap, and how many rows lie there.
+
+    Its first row does not show where the overlap begins, since a late booking may be weeks older
+    than the rest. It begins at the repeated row from which on repeats most outnumber missing rows.
+    """
+    is_repeat = pl.col("next_rank").eq_missing(later["rank"][0])
+    in_reach = is_repeat | (pl.col("time") <= pl.lit(later["time"]).max())
+    rows = earlier.filter(in_reach).drop_nulls("time").sort("time", maintain_order=True)
+    lead = (2 * is_repeat.cast(pl.Int64) - 1).cum_sum(reverse=True)
+    rows = rows.with_columns(lead=lead).filter((lead == lead.max()).cum_max())
+    # An export of what has changed repeats rows too, but each of those is different.
+    has_same = rows.select((is_repeat & (pl.col("content") == pl.col("next_content"))).any()).item()
+    if rows.is_empty() or rows["lead"][0] < (0 if has_same else _SURE_LEAD):
+        rows = rows.clear()
+    # An export of open orders lacks all rows of one that has been finished since.
+    is_left_whole = ~pl.col("case_id").is_in(later["case_id"].implode()) & (
+        pl.len().over("case_id") > 1
+    )
+    return rows.filter(~is_repeat & ~is_left_whole)["index"], rows.height

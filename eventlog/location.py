@@ -1,0 +1,36 @@
+"""Where a log or its orders are kept: in a file, in a folder of exports, or in a database."""
+
+import re
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+_SCHEME = re.compile(r"[A-Za-z][\w+]+://")
+
+
+@dataclass(frozen=True, repr=False)
+class DatabaseUrl:
+    """A URL as SQLAlchemy takes it. It is printed without its user, password and options."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        scheme, _, rest = self.text.partition("://")
+        # A password may hold any character, and one in the options may hold an @ too.
+        is_unclear = "@" in rest.partition("?")[2]
+        return f"{scheme}://{'...' if is_unclear else rest.partition('?')[0].rpartition('@')[2]}"
+
+    @property
+    def name(self) -> str:
+        """The database's name, for the title of a report."""
+        return str(self).rpartition("/")[2]
+
+
+Location = Path | DatabaseUrl
+
+
+def locate(given: str | PathLike[str] | DatabaseUrl) -> Location:
+    """What a user's text names."""
+    if isinstance(given, str) and _SCHEME.match(given):
+        return DatabaseUrl(given)
+    return given if isinstance(given, DatabaseUrl) else Path(given)
