@@ -29,6 +29,23 @@ OrderField = Literal[
     "case_id", "timestamp", "due", "status", "route", "activity", "sequence", "step_status"
 ]
 ORDER_FIELDS: tuple[OrderField, ...] = get_args(OrderField)
+RoutingField = Literal[
+    "resource",
+    "quantity",
+    "base_quantity",
+    "hours",
+    "minutes",
+    "setup_hours",
+    "setup_minutes",
+    "run_hours",
+    "run_minutes",
+    "piece_hours",
+    "piece_minutes",
+    "piece_seconds",
+]
+"""What an operation's row may plan. A time's field also says its unit and what it is for."""
+ROUTING_FIELDS: tuple[RoutingField, ...] = get_args(RoutingField)
+OrderSetting = Literal[OrderField, RoutingField]
 
 AttributeType = Literal["number", "boolean", "date", "text"]
 
@@ -96,7 +113,7 @@ class LogFormat(BaseModel):
     end_activities: list[str] = []
     """Activities that end a case, as `final` does."""
     end_quantity: EndQuantity | None = None
-    order_columns: dict[OrderField, str] = {}
+    order_columns: dict[OrderSetting, str] = {}
     """The column of the orders file that holds each field, or "" if none does."""
     order_statuses: dict[str, Status] = {}
     """What the plant's own words for a status mean in the orders file."""

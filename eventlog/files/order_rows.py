@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -15,13 +15,22 @@ from floorcast.eventlog.files.columns.fields import FieldReader
 from floorcast.eventlog.files.columns.layout import flatten_orders, has_digit, is_total
 from floorcast.eventlog.files.columns.numbers import suggests_decimal_comma
 from floorcast.eventlog.files.columns.order_fields import OrderColumnFinder
+from floorcast.eventlog.files.columns.routing_fields import names_a_quantity
 from floorcast.eventlog.files.columns.spellings import find_spellings
 from floorcast.eventlog.files.columns.statuses import StatusWords, status_of_steps
 from floorcast.eventlog.files.columns.times import sample_values
 from floorcast.eventlog.files.log import ColumnUse, Log
+from floorcast.eventlog.files.planned_hours import PlannedHours
 from floorcast.eventlog.files.table import TextTable
 from floorcast.eventlog.log_format import AttributeType, LogFormat, OrderField, Role
-from floorcast.eventlog.messages.schema import MAX_NAME_LENGTH, MAX_ROUTE_STEPS, Attributes, Status
+from floorcast.eventlog.messages.schema import (
+    MAX_NAME_LENGTH,
+    MAX_ROUTE_STEPS,
+    Attributes,
+    PlannedStep,
+    Status,
+    activity_of,
+)
 from floorcast.eventlog.messages.values import NULLS, shown
 
 _AS_ROLES: dict[OrderField, Role] = {"case_id": "case_id", "timestamp": "timestamp", "due": "due"}
@@ -34,6 +43,8 @@ _OVER_LIMITS = (
     f"the route is over the limit of {MAX_ROUTE_STEPS:,} steps of {MAX_NAME_LENGTH} characters"
 )
 
+Steps = Sequence[str | PlannedStep]
+
 
 class OrderFileRow(NamedTuple):
     """What one row says. Without a timestamp, the file does not tell since when it holds."""
@@ -42,7 +53,7 @@ class OrderFileRow(NamedTuple):
     timestamp: datetime | None = None
     due: datetime | None = None
     status: Status | None = None
-    route: list[str] | None = None
+    route: Steps | None = None
     sequence: str | None = None
     step_status: Status | None = None
     attributes: Attributes | None = None
@@ -63,7 +74,8 @@ class OrderTable:
         self._table, self._words = table, StatusWords(log.format.order_statuses)
         self._finder = OrderColumnFinder(table, log, self._words)
         self._columns = self._finder.find(chosen)
-        of_steps = self._finder.columns_of_steps()
+        self._routing = self._finder.routing(chosen)
+        of_steps = [*self._finder.columns_of_steps(), *self._routing.of_steps()]
         flatten_orders(table, self._columns, of_steps, self._is_stated(), log.frame["case_id"])
         free = [name for name in table.cells.columns if name not in self._columns.values()]
         table.notes += [f"Left out {shown(n)}: it holds lists." for n in free if n in table.lists]
@@ -79,13 +91,16 @@ class OrderTable:
         self._has_step_names = self._names_steps(log.frame["activity"])
         self.attribute_types: dict[str, AttributeType] = {}
         self._attributes = self._read_attributes(free)
+        has_quantity = any(map(names_a_quantity, [*free, *types]))
+        self._planned = PlannedHours(table, self._routing, self._format, has_quantity)
+        self._steps = self._planned_steps(log) if self._routing.plans_steps else self._routes()
         if not self._columns.keys() & {"status", "step_status"}:
             self._point_out_statuses(free)
 
     def orders(self) -> Iterator[list[OrderFileRow]]:
         """For each order its one row or, where the file is a history of changes, all of them."""
         values: dict[str, list[Any]] = self._fields.to_dict(as_series=False)
-        values["route"] = self._routes()
+        values["route"] = self._steps
         if self._attributes:
             given = (row.items() for row in pl.DataFrame(self._attributes).iter_rows(named=True))
             values["attributes"] = [{n: v for n, v in row if v is not None} for row in given]
@@ -105,6 +120,11 @@ class OrderTable:
             elif field == "activity":
                 by = shown(columns["sequence"]) if "sequence" in columns else "the file"
                 uses[place] = uses[place]._replace(about=f"a row a step, in the order of {by}")
+        if resource := self._routing.resource:
+            uses.append(ColumnUse.of(resource, "resource", cells[resource]))
+        uses += self._planned.column_uses()
+        if "activity" in columns and not self._routing.times:
+            uses.append(ColumnUse("no column", "hours", "--order-column hours=NAME names one"))
         for values in self._attributes:
             role = f"attribute ({self.attribute_types[values.name]})"
             uses.append(ColumnUse.of(values.name, role, values))
@@ -212,7 +232,7 @@ class OrderTable:
             if self._is_history or not varies(values, self._ids):
                 self.attribute_types[name] = kind
                 read.append(values)
-            else:
+            elif column not in self._routing.names():
                 table.notes.append(f"Left out {shown(column)}: it differs within an order.")
         return read
 
@@ -225,22 +245,49 @@ class OrderTable:
                     f"No status was found. If {shown(name)} is one, name it with --order-column."
                 )
 
-    def _routes(self) -> list[list[str] | None]:
+    def _routes(self) -> list[Steps | None]:
         """The steps that each row names."""
         field: OrderField = "activity" if "activity" in self._columns else "route"
         if field not in self._columns:
             return [None] * len(self._ids)
         cells = self._table.cells[self._columns[field]].replace(NULLS, None)
-        routes = {}
+        routes: dict[str, Steps | None] = {}
         for text in cells.drop_nulls().unique():
             steps = self._finder.steps_in(text) if field == "route" else [text]
-            routes[text] = [self._format.split(step)[0] for step in steps] or None
-            if len(steps) > MAX_ROUTE_STEPS or max(map(len, steps), default=0) > MAX_NAME_LENGTH:
+            routes[text] = [
+                self._format.split(s)[0] if isinstance(s, str) else s for s in steps
+            ] or None
+            longest = max((len(step) for step in steps if isinstance(step, str)), default=0)
+            if len(steps) > MAX_ROUTE_STEPS or longest > MAX_NAME_LENGTH:
                 self._refuse(cells.eq_missing(text), field, _OVER_LIMITS)
         if field == "activity":
             rows = self._ids.to_frame().select(pl.len().over("case_id")).to_series()
             self._refuse(rows > MAX_ROUTE_STEPS, field, _OVER_LIMITS)
         return list(map(routes.get, cells.to_list()))
+
+    def _planned_steps(self, log: Log) -> list[Steps | None]:
+        """Each row's operation with its resource and hours. With neither, it stays a name."""
+        cells, steps = self._table.cells, self._routes()
+        names = pl.Series("activity", [step and step[0] for step in steps], pl.String)
+        is_done = pl.select(
+            pl.struct(self._ids, names).is_in(
+                log.frame.select(pl.struct("case_id", "activity")).to_series().implode()
+            )
+        ).to_series()
+        for field in {"status", "step_status"} & self._columns.keys():
+            is_done |= self._fields[field].eq_missing("closed")
+        hours = self._planned.read(self._ids, names.is_not_null(), is_done)
+        texts = cells[self._columns["activity"]]
+        resources = cells.get_column(self._routing.resource or "", default=texts.clear(len(texts)))
+        resources = resources.replace(NULLS, None)
+        for row, (name, resource, time) in enumerate(zip(names, resources, hours, strict=True)):
+            if resource and len(resource) > MAX_NAME_LENGTH:
+                resource = None  # No log can name it.
+            if name and (resource or time):
+                steps[row] = [
+                    PlannedStep(name, resource or self._format.split(texts[row])[1], time)
+                ]
+        return steps
 
     def _merged(self, rows: list[OrderFileRow]) -> OrderFileRow:
         """The order as a whole. It is released with its first operation and due with its last."""
@@ -262,15 +309,28 @@ class OrderTable:
         )
 
 
-def _route(steps: list[OrderFileRow]) -> list[str] | None:
+def _route(steps: list[OrderFileRow]) -> Steps | None:
     """The operations by their numbers. A join, as with components, repeats a numbered one."""
     if steps and steps[0].sequence:
         # Only an outline has both 1.9 and 1.10.
         numbers = " ".join(row.sequence or "" for row in steps)
         is_outline = all(re.search(part, numbers) for part in (r"\.9\b", r"\.10\b"))
         steps = sorted(steps, key=lambda row: _place(row.sequence or "", is_outline))
-        steps = [next(same) for _, same in groupby(steps, lambda row: (row.sequence, row.route))]
+        placed = [(row.sequence, step) for row in steps for step in row.route or ()]
+        repeats = groupby(placed, lambda each: (each[0], activity_of(each[1])))
+        return [_agreed([step for _, step in same]) for _, same in repeats]
     return [step for row in steps for step in row.route or ()] or None
+
+
+def _agreed(repeats: Steps) -> str | PlannedStep:
+    """One operation from its rows, without the resource or the hours on which they differ."""
+    planned = [step for step in repeats if isinstance(step, PlannedStep)]
+    resources = {step.resource for step in planned if step.resource}
+    times = {step.hours for step in planned if step.hours}
+    resource = resources.pop() if len(resources) == 1 else None
+    hours = times.pop() if len(times) == 1 else None
+    name = activity_of(repeats[0])
+    return PlannedStep(name, resource, hours) if resource or hours else name
 
 
 def _place(sequence: str, is_outline: bool) -> tuple[list[float], str]:

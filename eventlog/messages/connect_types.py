@@ -42,6 +42,7 @@ class ConnectSchema(msgspec.Struct, gc=False):
     name: str | None = None
     parameters: dict[str, Any] | None = None
     fields: list["ConnectSchema"] = []
+    items: "ConnectSchema | None" = None
 
     def of(self, *names: str) -> "ConnectSchema":
         """The type of the first field that has one of these names."""
@@ -79,6 +80,11 @@ def plain_values(row: dict[str, Any], schema: ConnectSchema, is_change: bool) ->
             plain[name] = _local_time(value, *_COUNTS[kind])
         elif column.fields and type(value) is dict:
             plain[name] = plain_values(value, column, is_change)
+        elif column.items and type(value) is list:
+            plain[name] = [
+                plain_values(item, column.items, is_change) if type(item) is dict else item
+                for item in value
+            ]
     return plain
 
 

@@ -1,5 +1,6 @@
 """Reads a planned route: each step a name, or an object with its resource and its hours."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +12,7 @@ from floorcast.eventlog.messages.schema import MAX_NAME_LENGTH, MAX_STEP_HOURS, 
 from floorcast.eventlog.messages.values import (
     BLANKS,
     as_text,
+    read_clock,
     read_name,
     read_number,
     shown,
@@ -30,13 +32,14 @@ def read_route(route: Any, log_format: LogFormat) -> Any:
     steps = []
     for place, step in enumerate(route, 1):
         try:
-            steps.append(_step(step, log_format))
+            steps.append(read_step(step, log_format))
         except MessageError as error:
             raise MessageError("route", f"step {place}: {error}") from None
     return steps
 
 
-def _step(sent: object, log_format: LogFormat) -> str | PlannedStep:
+def read_step(sent: object, log_format: LogFormat) -> str | PlannedStep:
+    """A name stays a name. Raises MessageError for what is no step."""
     fields = _fields(sent, log_format) if isinstance(sent, dict) else {"activity": sent}
     name = _name("activity", fields)
     if not name:
@@ -73,7 +76,11 @@ def _hours(sent: object, log_format: LogFormat) -> float | None:
     text = tidy(as_text(sent) or "")
     if not text or text.lower() in BLANKS:
         return None
-    hours = read_number(text, isinstance(sent, str) and bool(log_format.decimal_comma), True)
+    comma = log_format.decimal_comma if isinstance(sent, str) else False
+    if comma is None and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        reason = "may have decimals or thousands; set decimal_comma, or send a number"
+        raise MessageError("hours", f"{shown(sent)} {reason}")
+    hours = read_clock(text) if ":" in text else read_number(text, bool(comma), or_else=True)
     if hours is None or not 0 <= hours <= MAX_STEP_HOURS:
         raise MessageError("hours", f"{shown(sent)} is not a number from 0 to {MAX_STEP_HOURS:,}")
     return hours

@@ -44,6 +44,10 @@ class PlannedStep(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     hours: Annotated[float, Meta(ge=0, le=MAX_STEP_HOURS)] | None = None
 
 
+def activity_of(step: str | PlannedStep) -> str:
+    return step if isinstance(step, str) else step.activity
+
+
 class Order(Struct, tag="order", omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """What the ERP knows of a case, also before any work has started."""
 
@@ -57,7 +61,7 @@ class Order(Struct, tag="order", omit_defaults=True, forbid_unknown_fields=True,
 
     def activities(self) -> list[str]:
         """The name of each step of the route."""
-        return [step if isinstance(step, str) else step.activity for step in self.route or ()]
+        return list(map(activity_of, self.route or ()))
 
 
 class Void(Struct, tag="void", omit_defaults=True, forbid_unknown_fields=True, gc=False):

@@ -114,6 +114,13 @@ def read_number(text: str, decimal_comma: bool, or_else: bool = False) -> float 
     return (-number if negative else number) if math.isfinite(number) else None
 
 
+def read_clock(text: str) -> float | None:
+    """A length of time such as 1:30 or 1:30:00, in the unit of its first part, or else None."""
+    if not re.fullmatch(r"\d{1,9}:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?", text):
+        return None
+    return sum(float(part) / 60.0**place for place, part in enumerate(text.split(":")))
+
+
 def shown(value: object) -> str:
     """A user's value quoted for an error or a note: shortened, with control characters escaped."""
     text = str(value)

@@ -7,17 +7,31 @@ from contextlib import suppress
 import msgspec
 import polars as pl
 
-from floorcast.eventlog.errors import FloorcastError
+from floorcast.eventlog.errors import FloorcastError, MessageError
 from floorcast.eventlog.files.columns.content import holds_digits, varies
 from floorcast.eventlog.files.columns.layout import filled_ids, has_digit
 from floorcast.eventlog.files.columns.roles import column_named, contents
+from floorcast.eventlog.files.columns.routing_fields import (
+    RoutingColumns,
+    find_routing,
+    names_a_time,
+)
 from floorcast.eventlog.files.columns.statuses import StatusWords
 from floorcast.eventlog.files.columns.times import holds_dates, sample_values
 from floorcast.eventlog.files.log import Log
 from floorcast.eventlog.files.table import TextTable
-from floorcast.eventlog.log_format import ORDER_FIELDS, LogFormat, OrderField, Role
+from floorcast.eventlog.log_format import (
+    ORDER_FIELDS,
+    ROUTING_FIELDS,
+    LogFormat,
+    OrderField,
+    OrderSetting,
+    Role,
+)
 from floorcast.eventlog.messages.names import VAGUE_ACTIVITIES, name_key, rank
-from floorcast.eventlog.messages.values import shown, tidy
+from floorcast.eventlog.messages.routes import read_step
+from floorcast.eventlog.messages.schema import PlannedStep
+from floorcast.eventlog.messages.values import shown
 
 OrderColumns = dict[OrderField, str]
 Rank = tuple[int, int]
@@ -106,7 +120,10 @@ class OrderColumnFinder:
         self._table, self._format, self._words = table, log.format, words
         self._cases = log.frame["case_id"].unique()
         self._activities = set(log.frame["activity"].unique())
-        self._found: OrderColumns = {}
+        self._resources = set(
+            log.frame.get_column("resource", default=pl.Series()).drop_nulls().unique()
+        )
+        self._found: dict[OrderSetting, str] = {}
 
     def find(self, chosen: LogFormat) -> OrderColumns:
         """The column of each field that the file has. `chosen` is what the user set."""
@@ -145,19 +162,35 @@ class OrderColumnFinder:
             self._take("due", self._planned_ends())
         return {field: self._found[field] for field in ORDER_FIELDS if self._found.get(field)}
 
+    def routing(self, chosen: LogFormat) -> RoutingColumns:
+        """After `find`, the columns that plan each operation. They may be attributes as well."""
+        fields = [field for field in ROUTING_FIELDS if field in self._found]
+        if not self._found.get("activity"):
+            if given := [field for field in fields if chosen.order_columns.get(field)]:
+                raise FloorcastError(
+                    f"{given[0]} needs a row for each operation. Name the operations' column "
+                    f"with --order-column activity=NAME. {contents(self._table)}"
+                )
+            return RoutingColumns()
+        # What the user sets now comes before what a model remembers.
+        fields.sort(key=lambda field: field not in chosen.order_columns)
+        settings = {field: self._found[field] for field in fields}
+        free = [cells.name for cells in self._free()]
+        return find_routing(self._table.cells, free, settings, self._resources)
+
     def columns_of_steps(self) -> list[str]:
         """The columns that are surely each operation's own. A plain Status may be its order's."""
         columns = [self._found.get("activity", ""), self._found.get("sequence", "")]
         return columns + [name for name in self._table.cells.columns if _rank("step_status", name)]
 
-    def steps_in(self, route: str) -> list[str]:
+    def steps_in(self, route: str) -> Sequence[str | PlannedStep]:
         """The steps of a route that is written in one cell.
 
         A name may hold a comma. So commas separate steps only where the log has such a step or,
         with no log, where a setting names the column.
         """
         with suppress(msgspec.DecodeError, RecursionError):
-            return list(map(_listed_step, msgspec.json.decode(route, type=list)))
+            return list(map(self._listed_step, msgspec.json.decode(route, type=list)))
         steps, pieces = _BETWEEN_STEPS.split(route), route.split(",")
         by_setting = not self._activities and "route" in self._format.order_columns
         if not (steps[1:] or self._is_step(route)) and (
@@ -166,7 +199,17 @@ class OrderColumnFinder:
             steps = pieces
         return [step.strip() for step in steps if step.strip()]
 
-    def _take_settings(self, chosen: Mapping[OrderField, str]) -> None:
+    def _listed_step(self, item: object) -> str | PlannedStep:
+        """An item of a JSON list, which is a step as an order message has it."""
+        try:
+            return read_step(item, self._format)
+        except MessageError as error:
+            raise FloorcastError(
+                f"a route lists {shown(item)}, which is no step ({error}). Mend it, give each "
+                "operation a row, or read no routes with --order-column route="
+            ) from None
+
+    def _take_settings(self, chosen: Mapping[OrderSetting, str]) -> None:
         """An empty name says that the file has no such field."""
         for field, wanted in self._format.order_columns.items():
             if name := column_named(self._table, wanted):
@@ -267,8 +310,8 @@ class OrderColumnFinder:
         ]
         named = self._matching(_SEQUENCE) + self._named("sequence")
         named = [cells for cells in named if _holds_places(cells)]
-        named += [cells for cells in self._free() if _counts_rows(cells, ids, 10)]
-        named += [cells for cells in self._free() if _counts_rows(cells, ids, 1)]
+        others = [cells for cells in self._free() if not names_a_time(cells.name)]
+        named += [cells for by in (10, 1) for cells in others if _counts_rows(cells, ids, by)]
         in_tens = holds_digits(steps) and steps.str.ends_with("0").sum() > steps.count() / 2
         columns = [c for c in [*numbered, *named, *[steps] * in_tens] if varies(c, ids)]
         return sorted(columns, key=lambda c: -pl.DataFrame({"id": ids, "place": c}).n_unique())
@@ -281,16 +324,6 @@ class OrderColumnFinder:
         if plain[1:] or "step_status" in self._found:
             self._take("status", (cells for cells in plain if not varies(cells, ids)))
         self._take("step_status", self._statuses(self._any_statuses()))
-
-
-def _listed_step(item: object) -> str:
-    """The step that an item of a JSON list names."""
-    if isinstance(item, str | int) and (step := tidy(str(item))):
-        return step
-    raise FloorcastError(
-        f"a route lists {shown(item)}, which is no step's name. List only the names, give each "
-        "operation a row, or read no routes with --order-column route="
-    )
 
 
 def _holds_days(cells: pl.Series) -> bool:

@@ -111,10 +111,10 @@ def test_operation_rows_give_one_order_in_any_order_of_rows(read, words, status,
     for seed in range(3):
         random.Random(seed).shuffle(rows)
         log = read(
-            as_csv([["Order", "Op No", "Operation", "Status", "Hours", "Due", "Qty"], *rows])
+            as_csv([["Order", "Op No", "Operation", "Status", "Booked", "Due", "Qty"], *rows])
         )
         assert told(log) == {"WO-1": {"due": "27", "status": status, "route": route, "Qty": 5}}
-    assert "Orders file: Left out 'Hours': it differs within an order." in log.notes
+    assert "Orders file: Left out 'Booked': it differs within an order." in log.notes
 
 
 OPERATIONS = {
@@ -269,9 +269,9 @@ def test_a_route_may_be_a_list(tmp_path, form):
     assert "Orders file: Left out 'tags': it holds lists." in log.notes
 
 
-def test_a_route_that_lists_objects_is_refused(read):
+def test_a_route_that_lists_unknown_objects_is_refused(read):
     text = json.dumps([{"name": "WO-1", "operations": [{"operation": "Saw"}]}])
-    with pytest.raises(FloorcastError, match="no step's name"):
+    with pytest.raises(FloorcastError, match=r"no step \('operation' is not one of activity"):
         read(text)
     assert told(read(text, order_columns={"route": ""})) == {"WO-1": {}}
 
