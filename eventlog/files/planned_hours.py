@@ -20,7 +20,7 @@ from floorcast.eventlog.log_format import LogFormat
 from floorcast.eventlog.messages.schema import MAX_STEP_HOURS
 from floorcast.eventlog.messages.values import read_clock, shown
 
-_NUMBER_AND_UNIT = r"^([^\pL]*\d)\s*(\pL[\pL\s./]*)?$"
+_NUMBER_AND_UNIT = r"^([^\pL]*\d(?:[eE][-+]?\d+)?)\s*(\pL[\pL\s./]*)?$"
 _EXCEL_LENGTH = re.compile(r"1900-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d+)?")
 _EPICOR_BASES = {"E": "1", "U": "1", "C": "100", "M": "1000", "T": "10000"}
 _PREFIXES = {"whole": "", "setup": "setup_", "run": "run_"}
@@ -58,17 +58,14 @@ class PlannedHours:
                 hours = [each and UnclearTime(time.name, reason) for each in hours]
                 self._readings.pop(time.name, None)
             parts[time.part].append(hours)
-        best = [
+        best: list[list[Hours]] = [
             list(map(_first_clear, *columns)) if columns else [0.0] * len(ids)
             for columns in parts.values()
         ]
-        totals = [
-            total if step else 0.0
-            for total, step in zip(map(self._total, *best), is_step, strict=True)
-        ]
-        for unclear in dict.fromkeys(each for each in totals if isinstance(each, UnclearTime)):
-            place = self._table.place(pl.Series([t == unclear for t in totals]), unclear.column)
-            self._note(f"Read no planned hours from {place}: {unclear.reason}.")
+        runs = [self._cells(t.name).is_not_null() for t in self._columns.times if t.part == "run"]
+        has_run = pl.select(pl.any_horizontal(is_step & False, *runs)).to_series()
+        totals = list(map(self._total, *best, has_run))
+        self._note_doubts(totals, best, is_step)
         return [None if isinstance(t, UnclearTime) else round(t, 6) or None for t in totals]
 
     def column_uses(self) -> list[ColumnUse]:
@@ -82,21 +79,38 @@ class PlannedHours:
             uses.append(ColumnUse(shown(time.name), role, about))
         return uses
 
-    def _total(self, whole: Hours, setup: Hours, run: Hours) -> Hours:
-        """The whole time if it is given, or else setup and run together."""
+    def _total(self, whole: Hours, setup: Hours, run: Hours, has_run: bool) -> Hours:
+        """The whole time if it is given, or else setup and run. An empty run time is not 0."""
         times = self._columns.times
         if not (setup or run) or (whole and not isinstance(whole, UnclearTime)):
             total = whole
         elif isinstance(run, UnclearTime) or isinstance(setup, UnclearTime):
-            total = whole or (run if isinstance(run, UnclearTime) else setup)
-        elif not run and (whole or all(time.part != "run" for time in times)):
+            total = run if isinstance(run, UnclearTime) else setup
+        elif not has_run:
             name = next(time.name for time in times if time.part == "setup")
-            total = whole or UnclearTime(name, f"it has no run time. {_name_it('run_', 'NAME')}")
+            reason = "it has no run time. Fill that in, or add --order-column run_hours=NAME"
+            total = whole or UnclearTime(name, reason)
         else:
-            total = setup + run
+            total = setup + run if run else whole or setup
         if not isinstance(total, UnclearTime) and total > MAX_STEP_HOURS:
             return UnclearTime(times[0].name, f"it is over the limit of {MAX_STEP_HOURS:,} hours")
         return total
+
+    def _note_doubts(
+        self, totals: list[Hours], parts: list[list[Hours]], is_step: pl.Series
+    ) -> None:
+        """Gives every cause for which a step has no hours, so that all can be mended at once."""
+        rows = defaultdict(list)
+        for row, total in enumerate(totals):
+            if isinstance(total, UnclearTime) and is_step[row]:
+                for cause in dict.fromkeys([*(part[row] for part in parts), total]):
+                    if isinstance(cause, UnclearTime):
+                        rows[cause].append(row)
+        for cause, own in rows.items():
+            place = self._table.place(
+                pl.int_range(len(totals), eager=True).is_in(own), cause.column
+            )
+            self._note(f"Read no planned hours from {place}: {cause.reason}.")
 
     def _no_plan(
         self,
@@ -170,7 +184,7 @@ class PlannedHours:
         if not unit:
             settle = _name_it(prefix, time.name)
             if prefix == "run_" and "total" not in meanings:
-                settle += ", or with piece_ for run_ if it is for each piece"
+                settle += ", or as piece_hours or piece_minutes if it is for each piece"
             return UnclearTime(time.name, f"its unit is not known to be hours or minutes. {settle}")
         if is_per_piece:
             return self._for_pieces(time, number, unit, meanings, *pieces)
@@ -224,8 +238,6 @@ class PlannedHours:
     def _numbers(self, cells: pl.Series) -> pl.Series:
         """The number before any unit. It is null in an empty cell, and NaN in an unreadable one."""
         digits = cells.str.extract(_NUMBER_AND_UNIT, 1)
-        # Parquet and Excel write a small number with an exponent.
-        digits = digits.zip_with(~cells.str.contains(r"\d[eE]-\d+$").fill_null(False), cells)
         try:
             numbers = read_numbers(self._table, digits, self._format).cast(pl.Float64)
         except FloorcastError as error:

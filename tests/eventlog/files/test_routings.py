@@ -144,6 +144,11 @@ def test_a_run_time_with_no_quantity_anywhere_is_the_order_s_and_a_note_says_so(
     assert hours(read(ROUTINGS["no quantity"], counted)) == [None, None]
 
 
+@pytest.mark.parametrize(("cell", "total"), [("0", 2), ("3.8E+01", 40), ("", None), ("#N/A", None)])
+def test_a_setup_alone_counts_only_beside_a_run_time_of_zero(read, cell, total):
+    assert hours(read(sheet("Setup h,Est total run h", "0.5,1", f"2,{cell}"))) == [1.5, total]
+
+
 def test_setup_times_in_tens_do_not_order_the_operations(read):
     log = read(sheet("Setup min,Total run min", "20,70", "10,2390"))
     assert plan(log) == [PlannedStep("Saw", hours=1.5), PlannedStep("Mill", hours=40)]
