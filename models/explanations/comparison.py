@@ -16,7 +16,12 @@ from floorcast.eventlog.messages.schema import Attributes, Value
 from floorcast.eventlog.vocabulary import START, Trace
 from floorcast.models.explanations.case_variants import CaseVariants
 from floorcast.models.explanations.forecast_summary import CAUTION, ForecastSummary, summaries
-from floorcast.models.explanations.given_values import check_attribute, checked_values, listed
+from floorcast.models.explanations.given_values import (
+    check_attribute,
+    checked_values,
+    listed,
+    numbers_seen,
+)
 from floorcast.models.explanations.past_cases import (
     MIN_VISITS,
     by_activity,
@@ -60,18 +65,24 @@ class Comparison(Struct):
 
 
 def what_if(
-    model: Model, events: Trace, changes: Mapping[str, Value], due: datetime | None = None
+    model: Model,
+    events: Trace,
+    changes: Mapping[str, Value],
+    due: datetime | None = None,
+    next_step: str | None = None,
 ) -> Comparison:
-    """One scenario with all of `changes`: attributes, and the next machine as `resource`."""
+    """One scenario with all of `changes`: attributes, and the next machine as `resource`.
+
+    The machine is for `next_step` if it has done that, and else for its likeliest step.
+    """
     case = CaseVariants(model, events, due)
     attributes = {name: value for name, value in changes.items() if name != NEXT_RESOURCE}
-    values, notes = checked_values(model.card.vocabulary, attributes)
+    values, notes = checked_values(model, attributes)
     estimates, variants = _with_attributes(case, [values])
-    notes += _notes_on_range(model, values)
     delay = 0.0
     if NEXT_RESOURCE in changes:
         values[NEXT_RESOURCE] = machine = str(changes[NEXT_RESOURCE])
-        activity = _next_activity(case, estimates.chances[1], machine)
+        activity = _next_activity(case, estimates.chances[1], machine, next_step)
         delays = _delays(case, variants[1], estimates.next_seconds[1, MEDIAN], activity)
         delay = delays.get(machine, 0)
         notes.append(f"Supposing that {activity} comes next.")
@@ -80,25 +91,34 @@ def what_if(
     return _compared(case, [values], estimates, notes, [delay])
 
 
-def sweep(model: Model, events: Trace, attribute: str, due: datetime | None = None) -> Comparison:
-    """A scenario for each usual value of an attribute, or with `resource` each next machine."""
+def sweep(
+    model: Model,
+    events: Trace,
+    attribute: str,
+    due: datetime | None = None,
+    next_step: str | None = None,
+) -> Comparison:
+    """A scenario for each usual value of an attribute, or with `resource` each next machine.
+
+    The machines are those of `next_step`, which unless given is the likeliest.
+    """
     case, vocabulary = CaseVariants(model, events, due), model.card.vocabulary
     if attribute == NEXT_RESOURCE:
-        return _sweep_machines(case)
+        return _sweep_machines(case, next_step)
     check_attribute(vocabulary, attribute)
     values: Sequence[Value] = vocabulary.categories.get(attribute, [])
     notes = []
     if len(values) > MAX_VALUES:
         notes.append(f"The {MAX_VALUES} commonest of {len(values):,} values.")
-    if not values and (numbers := _numbers_seen(model, attribute)):
+    if not values and (numbers := numbers_seen(model, attribute)):
         values = np.unique(np.quantile(numbers, SWEPT_QUANTILES, method="nearest")).tolist()
     changes: list[Attributes] = [{attribute: value} for value in values[:MAX_VALUES]]
     return _compared(case, changes, _with_attributes(case, changes)[0], notes, [0] * len(changes))
 
 
-def _sweep_machines(case: CaseVariants) -> Comparison:
+def _sweep_machines(case: CaseVariants, next_step: str | None) -> Comparison:
     estimates, variants = _with_attributes(case, [])
-    activity = _next_activity(case, estimates.chances[0], None)
+    activity = _next_activity(case, estimates.chances[0], None, next_step)
     delays = _delays(case, variants[0], estimates.next_seconds[0, MEDIAN], activity)
     repeated = estimates.take([0] * (1 + len(delays)))
     notes = [f"Supposing that {activity} comes next."]
@@ -116,11 +136,14 @@ def _with_attributes(case: CaseVariants, changes: Sequence[Attributes]) -> tuple
     return case.run(variants), variants
 
 
-def _next_activity(case: CaseVariants, chances: Floats, machine: str | None) -> str:
-    """The likeliest next activity that the machine has done. A repeat is the last resort."""
+def _next_activity(
+    case: CaseVariants, chances: Floats, machine: str | None, expected: str | None
+) -> str:
+    """The expected or likeliest step that the machine has done. A repeat is the last resort."""
     vocabulary, resources_of = case.model.card.vocabulary, case.model.card.habits.resources
     likeliest = [vocabulary.activities[number] for number in (-chances).argsort()]
-    for activity in sorted(likeliest, key=lambda name: name == case.last.activity):
+    likeliest.sort(key=lambda name: name == case.last.activity)
+    for activity in [expected, *likeliest] if expected else likeliest:
         if machine is None or machine in resources_of.get(activity, ()):
             return str(activity)
     raise FloorcastError(
@@ -164,23 +187,6 @@ def _delayed(case: CaseVariants, estimates: Estimates, work: Sequence[float]) ->
     clock = case.clock
     ends = clock.moved(clock.start + estimates.remaining_seconds, np.array(work)[:, None])
     return estimates._replace(remaining_seconds=ends - clock.start)
-
-
-def _numbers_seen(model: Model, name: str) -> list[float]:
-    values = (event.attributes.get(name) for trace in training_cases(model) for event in trace)
-    return [value for value in values if isinstance(value, int | float)]
-
-
-def _notes_on_range(model: Model, values: Attributes) -> list[str]:
-    """A note for each number that lies outside the range of the training cases."""
-    return [
-        f"The {name} of past orders ran from {min(seen):,g} to {max(seen):,g}; "
-        "beyond that, the model only guesses."
-        for name, value in values.items()
-        if isinstance(value, float)
-        and (seen := _numbers_seen(model, name))
-        and not min(seen) <= value <= max(seen)
-    ]
 
 
 def _compared(

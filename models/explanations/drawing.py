@@ -9,7 +9,7 @@ from unicodedata import east_asian_width
 
 from floorcast.models.explanations.layout import Point, lay_out
 from floorcast.models.explanations.routes import Move, Routes
-from floorcast.models.explanations.wording import duration, percent, visible
+from floorcast.models.explanations.wording import duration, odds, percent, visible
 from floorcast.models.page import render
 
 # Sizes are in pixels.
@@ -99,7 +99,7 @@ def routes_page(routes: Routes) -> str:
 
 
 def _render(template: str, **values: object) -> str:
-    return render(Path(__file__).with_name(template), [duration, percent, visible], **values)
+    return render(Path(__file__).with_name(template), [duration, odds, percent, visible], **values)
 
 
 def _width(line: str) -> float:

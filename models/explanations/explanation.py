@@ -38,6 +38,8 @@ class Factor(Struct, omit_defaults=True):
     """What it adds to the chance of being late, in percentage points."""
     position: int | None = None
     """For a step, the place of its last booking in the case, counted from 1."""
+    done: datetime | None = None
+    """For a step, the time of that booking."""
 
 
 class Explanation(Struct):
@@ -118,10 +120,13 @@ def _step_factors(case: CaseVariants, step_variants: StepVariants, targets: Floa
         return []
     factors, effects = [], surrogate.step_effects(step_variants.swapped, targets)
     for step, effect in zip(step_variants.steps, effects, strict=True):
-        name, position = step.last.activity, step.first_index + step.bookings
-        label = f"what step {position}, {name}, foretells"
-        units = _in_units(case, effect)
-        factors.append(Factor("step", name, step.last.resource, label, *units, position))
+        last, units = step.last, _in_units(case, effect)
+        label = f"what step {step.position}, {last.activity}, foretells"
+        factors.append(
+            Factor(
+                "step", last.activity, last.resource, label, *units, step.position, last.timestamp
+            )
+        )
     return factors
 
 

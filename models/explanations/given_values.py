@@ -6,28 +6,36 @@ from math import isfinite
 from floorcast.eventlog import FloorcastError
 from floorcast.eventlog.messages.schema import Attributes, Value
 from floorcast.eventlog.vocabulary import Vocabulary, as_category
+from floorcast.models.explanations.past_cases import training_cases
+from floorcast.models.model import Model
 
 MAX_NAMED = 20
 
 
-def checked_values(
-    vocabulary: Vocabulary, given: Mapping[str, Value]
-) -> tuple[Attributes, list[str]]:
+def checked_values(model: Model, given: Mapping[str, Value]) -> tuple[Attributes, list[str]]:
     """The values as the model reads them, and notes on those that it has not learned."""
     values: Attributes = {}
-    notes = []
+    vocabulary, notes = model.card.vocabulary, []
     for name, value in given.items():
         check_attribute(vocabulary, name)
-        if value is None or name in vocabulary.numbers:
-            values[name] = None if value is None else _number(name, value)
-            continue
-        values[name] = text = as_category(value)
-        if text not in (known := vocabulary.categories[name]):
-            notes.append(
-                f"The model has not learned the {name} {text!r}, so it counts as unknown. "
-                f"It knows {listed(known)}."
-            )
+        if value is None:
+            values[name] = None
+        elif name in vocabulary.numbers:
+            values[name] = number = _number(name, value)
+            notes += _check_range(name, number, numbers_seen(model, name))
+        else:
+            values[name] = text = as_category(value)
+            if text not in (known := vocabulary.categories[name]):
+                notes.append(
+                    f"The model has not learned the {name} {text!r}, so it counts as unknown. "
+                    f"It knows {listed(known)}."
+                )
     return values, notes
+
+
+def numbers_seen(model: Model, name: str) -> list[float]:
+    values = (event.attributes.get(name) for trace in training_cases(model) for event in trace)
+    return [value for value in values if isinstance(value, int | float)]
 
 
 def check_attribute(vocabulary: Vocabulary, name: str) -> None:
@@ -50,3 +58,18 @@ def _number(name: str, value: Value) -> float:
     except ValueError:
         pass
     raise FloorcastError(f"{name} takes a number such as 12.5, not {value!r}")
+
+
+def _check_range(name: str, number: float, seen: list[float]) -> list[str]:
+    """Refuses a negative number where the log has none, and notes any other beyond its range."""
+    low, high = min(seen, default=number), max(seen, default=number)
+    if number < 0 <= low:
+        raise FloorcastError(
+            f"{name} cannot be {number:,g}; in past orders it ran from {low:,g} to {high:,g}"
+        )
+    if low <= number <= high:
+        return []
+    return [
+        f"The {name} of past orders ran from {low:,g} to {high:,g}; "
+        "beyond that, the model only guesses."
+    ]

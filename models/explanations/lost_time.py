@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from floorcast.eventlog import Event
 from floorcast.eventlog.arrays import Floats
 from floorcast.eventlog.durations import HOUR
 from floorcast.eventlog.vocabulary import Trace
@@ -38,6 +39,8 @@ class LostTime(Struct):
     """The step's activity. For the wait, it is the last step's."""
     position: int
     """The place of that step's last booking in the case, counted from 1."""
+    done: datetime
+    """The time of that booking."""
     hours: float
     """Working hours, from the end of the step before."""
     usual_hours: float
@@ -66,8 +69,7 @@ def _slow_steps(
         usual = visit_work(model, working_time, past.get(activity, []))
         for visit, work in zip(own, visit_work(model, working_time, own).tolist(), strict=True):
             if _is_clearly_longer(work, usual, least):
-                position = visit.first_index + visit.bookings
-                found.append(_described("step", activity, position, work, usual))
+                found.append(_described("step", visit.last, visit.position, work, usual))
     return found
 
 
@@ -88,7 +90,7 @@ def _long_wait(
     work = working_time.work_between(starts, ends, own_steps)
     if not _is_clearly_longer(work[0], work[1:], least):
         return []
-    return [_described("wait", last.activity, len(events), work.item(0), work[1:])]
+    return [_described("wait", last, len(events), work.item(0), work[1:])]
 
 
 def _is_clearly_longer(work: float, usual: Floats, least: float) -> bool:
@@ -99,9 +101,10 @@ def _is_clearly_longer(work: float, usual: Floats, least: float) -> bool:
 
 
 def _described(
-    kind: Literal["step", "wait"], activity: str, position: int, work: float, usual: Floats
+    kind: Literal["step", "wait"], last: Event, position: int, work: float, usual: Floats
 ) -> LostTime:
-    median = float(np.median(usual))
+    activity, median = last.activity, float(np.median(usual))
     what = f"{activity} took" if kind == "step" else f"Since {activity} it has waited"
     label = f"{what} {working_duration(work)}, where {working_duration(median)} is usual"
-    return LostTime(kind, activity, position, round(work / HOUR, 4), round(median / HOUR, 4), label)
+    hours, usual_hours = round(work / HOUR, 4), round(median / HOUR, 4)
+    return LostTime(kind, activity, position, last.timestamp, hours, usual_hours, label)

@@ -34,6 +34,11 @@ class Visit(NamedTuple):
     follows: str
     """The activity of the visit before, or `START`."""
 
+    @property
+    def position(self) -> int:
+        """The place of its last booking in the case, counted from 1."""
+        return self.first_index + self.bookings
+
 
 class SimilarCase(NamedTuple):
     """Another case, up to the point at which it was where the explained case is."""

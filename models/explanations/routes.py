@@ -99,7 +99,7 @@ def key_routes(
 ) -> Routes:
     """The routes that the model expects of any case, or of one with the `given` attributes."""
     growth = growth or Growth()
-    attributes, notes = checked_values(model.card.vocabulary, given or {})
+    attributes, notes = checked_values(model, given or {})
     sample = SampledCases(model, attributes, growth.sampled_cases)
     depth = growth.max_depth or min(max(map(len, sample.taken)), MAX_DEPTH)
     start = sample.start()

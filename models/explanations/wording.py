@@ -22,6 +22,11 @@ def working_duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} working minutes"
 
 
+def odds(chance: float) -> str:
+    """Per cent, or for a small chance a form such as `1 in 400`, which tells them apart."""
+    return f"1 in {float(f'{1 / chance:.2g}'):,.0f}" if 0 < chance < 0.01 else percent(chance)
+
+
 def percent(share: float) -> str:
     """A share in per cent, with more digits near 0 and 100."""
     if 0 < share < 0.01:

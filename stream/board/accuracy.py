@@ -8,10 +8,12 @@ import polars as pl
 from msgspec import Struct
 
 from floorcast.eventlog.durations import DAY
-from floorcast.models import ModelStore
+from floorcast.models.store import store_of
+from floorcast.stream.board.order import inferred_end
 from floorcast.stream.board.proof import Proof, proof
 from floorcast.stream.board.ranking import Ranking
 from floorcast.stream.board.settings import BoardSettings
+from floorcast.stream.engine.step import Engine
 
 ORDERS_JUDGED = 200
 MIN_ORDERS = 20
@@ -53,11 +55,12 @@ class Accuracy(Struct):
     min_orders: int = MIN_ORDERS
 
 
-def accuracy(ranking: Ranking, settings: BoardSettings, store: ModelStore | None) -> Accuracy:
+def accuracy(ranking: Ranking, settings: BoardSettings, engine: Engine | None) -> Accuracy:
+    store, inferred = (store_of(engine.model), inferred_end(engine)) if engine else (None, None)
     # With no end marks, or a quantity that an order may fall short of, only silence tells an end.
     marks_ends = ranking.orders.select((pl.col("state").eq("ended") & ~pl.col("cancelled")).any())
     done = ["ended", "probably done"]
-    if settings.ends_by_quantity or not marks_ends.item():
+    if settings.ends_by_quantity or (inferred and inferred.end_quantity) or not marks_ends.item():
         done.append("dormant")
     finish = pl.when(pl.col("state").is_in(done)).then("booked")
     orders = ranking.orders.with_columns(finish=finish, end=finish.otherwise(ranking.clock))

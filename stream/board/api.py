@@ -13,7 +13,6 @@ from msgspec import Struct
 from pydantic import BaseModel, Field
 
 from floorcast.eventlog import Acknowledge, FloorcastError
-from floorcast.models.store import store_of
 from floorcast.stream.board.accuracy import Accuracy, accuracy
 from floorcast.stream.board.explanations import Explainer
 from floorcast.stream.board.export import CsvOptions, as_csv, as_workbook
@@ -131,8 +130,7 @@ def _plant_routes(
     @router.get("/accuracy", responses=gives(Accuracy))
     async def recent_accuracy() -> Response:
         ranking, engine = await follower.ranking(), records.engine()
-        store = store_of(engine.model) if engine else None
-        return json_reply(await asyncio.to_thread(accuracy, ranking, settings, store))
+        return json_reply(await asyncio.to_thread(accuracy, ranking, settings, engine))
 
     return router
 

@@ -14,8 +14,8 @@ from floorcast.eventlog.history import History
 from floorcast.eventlog.messages.schema import Attributes
 from floorcast.eventlog.working_time import WorkingTime
 from floorcast.rules.rule import RuleStatus
-from floorcast.stream.board.attributes import attributes_of
-from floorcast.stream.board.facts import first_dates
+from floorcast.stream.board.attributes import attribute_values, attributes_of
+from floorcast.stream.board.facts import first_dates, next_step
 from floorcast.stream.board.ranking import Level, level_of
 from floorcast.stream.board.settings import BoardSettings
 from floorcast.stream.engine.alerts.delays import KINDS, late_risk_news
@@ -57,8 +57,13 @@ class OrderView(Struct):
     level: Level | None
     cancelled: bool
     attributes: Attributes
+    step_attributes: list[str]
+    """The names of those that describe a booking rather than the order."""
     done: list[TimelineStep]
     ahead: list[TimelineStep]
+    next_step: str | None
+    next_machines: list[str]
+    """Those that have done the next step in the model's log."""
     rules: list[RuleRow]
     forecasts: list[PastForecast]
     shortfall: Shortfall | None
@@ -74,6 +79,8 @@ def order_view(
 ) -> OrderView:
     history = case.history()
     [outlook] = outlooks([case], clock, working_time)
+    coming = next_step(case)
+    machines = engine.model.card.habits.resources.get(coming, []) if engine and coming else []
     return OrderView(
         clock=clock,
         revision=case.revision,
@@ -81,8 +88,11 @@ def order_view(
         level=level_of(outlook, first_dates(case)[-1], clock, settings.late_threshold),
         cancelled=case.is_cancelled,
         attributes=attributes_of(history),
+        step_attributes=[each.name for each in attribute_values(history) if each.is_of_step],
         done=[_done(list(bookings)) for _, bookings in groupby(history.steps(), _activity)],
         ahead=[_ahead(list(steps)) for _, steps in groupby(outlook.steps, _activity)],
+        next_step=coming,
+        next_machines=sorted(filter(None, machines)),
         rules=_rules(case, engine) if engine else [],
         forecasts=past_forecasts(case),
         shortfall=_shortfall(history, engine) if engine and not case.has_ended else None,

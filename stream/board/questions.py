@@ -23,6 +23,7 @@ from floorcast.models.explanations.case_clock import CaseClock
 from floorcast.models.explanations.comparison import NEXT_RESOURCE, Comparison, Scenario
 from floorcast.models.explanations.explanation import Explanation
 from floorcast.models.explanations.forecast_summary import NEXT_ACTIVITIES, ForecastSummary
+from floorcast.stream.board.facts import next_step
 from floorcast.stream.board.listing import moment
 from floorcast.stream.engine.case import Case
 from floorcast.stream.engine.outlook import Outlook, outlooks
@@ -69,10 +70,12 @@ class OrderQuestions:
         )
 
     def what_if(self, changes: Mapping[str, Value]) -> Comparison:
-        return self._restated(models.what_if(self._model, self._trace, changes, self.due))
+        own = models.what_if(self._model, self._trace, changes, self.due, next_step(self._case))
+        return self._restated(own)
 
     def sweep(self, attribute: str) -> Comparison:
-        return self._restated(models.sweep(self._model, self._trace, attribute, self.due))
+        own = models.sweep(self._model, self._trace, attribute, self.due, next_step(self._case))
+        return self._restated(own)
 
     def _as_it_is(self) -> ForecastSummary:
         likeliest = self._prediction.next_activities[:NEXT_ACTIVITIES]

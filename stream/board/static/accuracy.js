@@ -2,7 +2,7 @@
 
 import { card, h, show } from "./dom.js";
 import { get } from "./server.js";
-import { count, number, span } from "./words.js";
+import { capital, count, number, percent, span } from "./words.js";
 
 const OUTCOME_TONES = { better: "green", worse: "red" };
 
@@ -29,11 +29,10 @@ export function accuracyPage() {
 }
 
 function comparison({ record: { range }, date_errors, wrong_answers }, [aboutErrors, aboutRange, aboutLateness]) {
-  const percent = (share) => Math.round(100 * share);
   return h("div.verdicts", null,
     card("Finish dates", date_errors.map(bars), h("p", null, aboutErrors)),
     card("The 80% range",
-      range && shares([["Sooner", percent(range.early), "blue"], ["Within the range", percent(range.within), "green"], ["Later", percent(range.late), "orange"]], "%"),
+      range && rangeShares(range, (share) => `${Math.round(100 * share)}%`),
       h("p", null, aboutRange)),
     card("Late warnings", wrong_answers.map(bars), h("p", null, aboutLateness)));
 }
@@ -55,9 +54,9 @@ const withCode = (text) => text.split("`").map((part, n) => (n % 2 ? h("code", n
 
 function aboutDates({ orders, early, within, late, median_error_days, naive_median_error_days, median_lead_days }) {
   return [
-    h("p.lead", null, `${Math.round((10 * within) / orders)} in 10 orders finished within the range of their first forecast.`),
-    shares([["Sooner", early, "blue"], ["Within the range", within, "green"], ["Later", late, "orange"]]),
-    h("p", null, `The aim is 8 in 10. The first date given was typically off by ${span(median_error_days)}, for orders that typically took ${span(median_lead_days)}.`,
+    h("p.lead", null, `${number(within)} of ${count(orders, "order")} finished within the range of their first forecast.`),
+    rangeShares({ early, within, late }),
+    h("p", null, `That is ${percent(within / orders)}, and the aim is 80%. The first date given was typically off by ${span(median_error_days)}, for orders that typically took ${span(median_lead_days)}.`,
       ` Quoting the usual time would have been off by ${span(naive_median_error_days)}.`),
     h("p.aside", null, `From the latest ${count(orders, "order")} whose range has passed.`),
   ];
@@ -75,16 +74,20 @@ function aboutWarnings({ orders, late, warned, late_and_warned: caught, median_n
 
 function aboutSteps({ orders, steps, steps_right }) {
   return [
-    h("p.lead", null, `${Math.round((100 * steps_right) / steps)}% of steps were the one that had been expected.`),
+    h("p.lead", null, `${capital(percent(steps_right / steps))} of steps were the one that had been expected.`),
     shares([["As expected", steps_right, "green"], ["Another", steps - steps_right, "orange"]]),
     h("p.aside", null, `From the same ${count(orders, "order")} as the first forecasts.`),
   ];
 }
 
-/** Parts are [label, count, tone]. */
-function shares(parts, unit = "") {
+function rangeShares({ early, within, late }, inWords) {
+  return shares([["Sooner", early, "blue"], ["Within the range", within, "green"], ["Later", late, "orange"]], inWords);
+}
+
+/** Parts are [label, size, tone]. */
+function shares(parts, inWords = number) {
   return [
-    h("div.shares", { "aria-hidden": "true" }, parts.map(([, size, tone]) => size > 0 && h(`i.${tone}`, { style: { flexGrow: size } }))),
-    h("ul.legend", null, parts.map(([label, size, tone]) => h(`li.${tone}`, null, `${label} `, h("b", null, number(size), unit)))),
+    h("div.shares", { "aria-hidden": "true" }, parts.map(([, size, tone]) => size > 0 && h(`i.${tone}`, { style: { flexGrow: 100 * size } }))),
+    h("ul.legend", null, parts.map(([label, size, tone]) => h(`li.${tone}`, null, `${label} `, h("b", null, inWords(size))))),
   ];
 }

@@ -37,6 +37,8 @@ export function card(title, ...children) {
   return h("section.card", { "aria-label": title }, h("h2", null, title), children);
 }
 
+export const figure = (label, value, note) => h("div.figure", null, h("span", null, label), h("b", null, value), h("small", null, note));
+
 function present(children) {
   return children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
 }

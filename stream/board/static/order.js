@@ -1,12 +1,12 @@
 // One order's page.
 
-import { card, h, show } from "./dom.js";
+import { card, figure, h, show } from "./dom.js";
 import { forecastChart } from "./forecast-chart.js";
 import { lastList } from "./orders.js";
 import { pill } from "./orders-table.js";
 import { get, post } from "./server.js";
 import { whatIfCard, whyCard } from "./why.js";
-import { against, alertName, capital, chance, day, daysBetween, hour, number, plant, range, roughly, span, stateName, when } from "./words.js";
+import { against, alertName, capital, chance, count, day, daysBetween, hour, number, plant, range, roughly, span, stateName, when } from "./words.js";
 
 const SNOOZES = [["1 day", 24], ["3 days", 72], ["1 week", 168]];
 const CONDITIONS = { "held": ". If released now:", "probably done": ". Only if it goes on:" };
@@ -19,9 +19,11 @@ const RULE_STATES = {
 
 export function orderPage(query, refresh) {
   const id = query.get("id") ?? "";
-  const [head, alerts, route, history, why, whatIf, rules] = Array.from({ length: 7 }, () => h("div"));
-  const reply = h("p.reply", { role: "status" });
-  let explained, compared;
+  const [head, alerts, ahead, steps, chart, rules] = Array.from({ length: 6 }, () => h("div"));
+  const [reply, summary] = [h("p.reply", { role: "status" }), h("summary")];
+  const past = h("details.card", null, summary, steps), [why, whatIf] = [whyCard(id), whatIfCard(id)];
+  const columns = h("div.columns", { hidden: "" },
+    h("div", null, ahead, whatIf.node, rules, past), h("div", null, card("How the forecast has moved", chart), why.node));
 
   async function answer(alert, hours) {
     reply.textContent = "Sending…";
@@ -34,34 +36,39 @@ export function orderPage(query, refresh) {
     const { outlook } = order, canAsk = plant.model && outlook.finish && outlook.state !== "probably done";
     show(head, heading(order), figures(order), outlook.state === "probably done" ? probablyFinished(order) : order.shortfall && stillOwed(order.shortfall));
     show(alerts, outlook.alerts.length > 0 && card("Alerts", h("ul.alerts", null, outlook.alerts.map((alert) => alertRow(alert, answer)))));
-    show(route, card("Route", timeline(order)));
-    show(history, card("How the forecast has moved", forecastChart(order)));
+    show(ahead, outlook.finish && card("Still to come", stepsAhead(order)));
     show(rules, order.rules.length > 0 && card("Rules", h("ul.rules", null, order.rules.map(ruleRow))));
-    if (!canAsk) [why, whatIf].forEach((part) => show(part));
-    else if (!whatIf.firstChild) whatIf.append((compared = whatIfCard(id)).node);
-    // An answer must not outlive the forecast that it started from.
-    const forecast = canAsk && `${order.revision} ${order.level} ${roughly(outlook.finish.p50)} ${chance(outlook.late_probability)}`;
-    if (forecast && explained !== forecast) {
-      why.replaceChildren(whyCard(id));
-      compared.askAgain(order.level === "overdue");
+    show(summary, h("h2", null, `${count(order.done.length, "step")} done`));
+    show(steps, stepsDone(order));
+    past.hidden = !order.done.length;
+    // Only the first drawing unfolds the past, so that an update leaves it as the planner has it.
+    if (columns.hidden) past.open = !outlook.finish;
+    columns.hidden = false;
+    show(chart, forecastChart(order, chart.clientWidth));
+    for (const question of [whatIf, why]) {
+      question.node.hidden = !canAsk;
+      if (canAsk) question.draw(order);
     }
-    explained = forecast;
   }
 
-  const node = h("div", null, h("a.back", { href: lastList }, "← All orders"), head, alerts, reply,
-    h("div.columns", null, h("div", null, route, rules, whatIf), h("div", null, history, why)));
+  const node = h("div.order", null, h("a.back", { href: lastList }, "← All orders"), head, alerts, reply, columns);
   return { title: id, node, draw, load: () => get("board/order", { case_id: id }) };
 }
 
-function heading({ outlook, level, cancelled, attributes }) {
+function heading(order) {
+  const { outlook, level, cancelled } = order;
   const hasSecondStatus = level === "overdue" && stateName(outlook.state);
   return h("div.headline", null,
     h("h1", null, h("bdi", null, outlook.case_id), " ", pill(level, outlook.state, cancelled), hasSecondStatus && pill(null, outlook.state)),
-    h("dl", null, Object.entries(attributes).map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, `${value}`)))));
+    attributeList(order, false));
+}
+
+function attributeList({ attributes, step_attributes }, isOfStep) {
+  const chosen = Object.entries(attributes).filter(([name]) => step_attributes.includes(name) === isOfStep);
+  return h("dl", null, chosen.map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, `${value}`))));
 }
 
 function figures({ outlook: { state, finish, due, late_probability }, level, cancelled, done, clock }) {
-  const figure = (label, value, note) => h("div.figure", null, h("span", null, label), h("b", null, value), h("small", null, note));
   const goesOn = finish && state !== "probably done", ifReleased = state === "held" ? " if released now" : "";
   const end = goesOn ? finish.p50 : done.at(-1)?.end, left = due && daysBetween(clock, due);
   const result = due && end && !cancelled && against(daysBetween(due, end));
@@ -74,12 +81,12 @@ function figures({ outlook: { state, finish, due, late_probability }, level, can
 function probablyFinished({ outlook: { finish, due, late_probability } }) {
   return h("p.verdict", null, "It has been silent for so long that it probably finished at its last booking. ",
     due && `Allowing for that, the chance that it is late is ${chance(late_probability)}. `,
-    `Only if it goes on would it finish on ${day(finish.p50)}. `, plant.inferred_end);
+    `Only if it goes on would it finish on ${day(finish.p50)}. `, h("small", null, plant.inferred_end));
 }
 
 function stillOwed({ activity, done, ordered }) {
   return h("p.verdict", null, `${activity} has booked ${number(done)} of ${number(ordered)}, so the finish is for the rest. `,
-    "If the rest will not be made, close the order. ", plant.inferred_end);
+    "If the rest will not be made, close the order. ", h("small", null, plant.inferred_end));
 }
 
 function alertRow(alert, answer) {
@@ -95,16 +102,25 @@ function alertRow(alert, answer) {
     h("div.actions", null, acknowledge, h("small", null, "Snooze"), SNOOZES.map(([label, hours]) => button(label, hours))));
 }
 
-function timeline({ done, ahead, clock, outlook }) {
-  const stop = (kind) => ({ activity, resources, bookings, end }) =>
-    h(`li.${kind}`, null,
-      h("div", null, h("b", null, activity), h("small", null, [...resources, ...(bookings > 1 ? [`${bookings} bookings`] : [])].join(" · "))),
-      end && h("time", { datetime: end }, kind === "ahead" ? roughly(end) : when(end)));
-  const silence = done.length ? `${span(Math.max(0, daysBetween(done.at(-1).end, clock)))} since the last booking` : "Not started";
+function stepsAhead({ done, ahead, clock, outlook }) {
+  const last = done.at(-1), silence = last ? `${span(Math.max(0, daysBetween(last.end, clock)))} since ${last.activity}` : "Not started";
   return h("ol.timeline", null,
-    done.map(stop("done")),
-    outlook.finish && h("li.now", null, h("div", null, h("b", null, "Now"), h("small", null, silence, CONDITIONS[outlook.state]))),
-    ahead.map(stop("ahead")));
+    h("li.now", null, h("div", null, h("b", null, "Now"), h("small", null, silence, CONDITIONS[outlook.state]))),
+    ahead.map((step) => stepRow("ahead", step, roughly)));
+}
+
+function stepsDone(order) {
+  return [
+    h("ol.timeline", null, order.done.map((step) => stepRow("done", step, when))),
+    order.step_attributes.length > 0 && [h("h3", null, "As last booked"), attributeList(order, true)],
+  ];
+}
+
+function stepRow(kind, { activity, resources, bookings, end }, inWords) {
+  const notes = [...resources.filter((name) => name !== activity), ...(bookings > 1 ? [`${bookings} bookings`] : [])];
+  return h(`li.${kind}`, null,
+    h("div", null, h("b", null, activity), h("small", null, notes.join(" · "))),
+    h("time", { datetime: end }, inWords(end)));
 }
 
 function ruleRow({ rule, sentence, state }) {

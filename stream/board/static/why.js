@@ -1,73 +1,86 @@
 // What pushes an order's forecast, and what would change it.
 
-import { card, h, options, show } from "./dom.js";
+import { answering, valueField } from "./asking.js";
+import { card, h, options } from "./dom.js";
 import { get, post } from "./server.js";
-import { capital, chance, day, span } from "./words.js";
+import { capital, chance, day, plant, roughly, span, when } from "./words.js";
 
 const FACTORS_SHOWN = 6;
 const LEAST_DAYS = 1 / 1440;
 
-/** Shows the answer to the latest question only. */
-export function answering(place) {
-  let latest;
-  return async (question, draw) => {
-    latest = question;
-    show(place, h("p.aside", null, "Working it out…"));
-    const drawn = await question.then(draw, (error) => h("p.fault", null, capital(error.message)));
-    if (latest === question) show(place, drawn);
-  };
-}
-
-/** A list of the values that the model knows, or a box for a number. */
-export function valueField(choice, blank, attributes) {
-  return choice.values
-    ? h("select", attributes, options([["", blank], ...choice.values.map((value) => [value, value])]))
-    : h("input", { ...attributes, type: "number", step: "any", placeholder: blank });
-}
+/** An answer must not outlive the forecast that it started from. */
+const forecastOf = ({ revision, level, outlook }) => [plant.model, revision, level, roughly(outlook.finish.p50), chance(outlook.late_probability)];
 
 export function whyCard(id) {
-  const place = h("div");
-  answering(place)(get("explain", { case_id: id }), ({ lost_time, factors, caution }) => {
-    const strongest = factors.filter((factor) => Math.abs(factor.days) >= LEAST_DAYS).slice(0, FACTORS_SHOWN);
-    const rows = strongest.map((factor) => [capital(factor.label), factor.days, toGo(factor.days), points(factor.risk_points)]);
-    return [
-      h("h3", null, "Where it lost time"),
-      lost_time.length
-        ? h("ul.lost", null, lost_time.slice(0, FACTORS_SHOWN).map(({ label }) => h("li", null, `${label}.`)))
-        : h("p", null, "No step so far took clearly longer than usual."),
-      h("h3", null, "The time that remains, against similar orders"),
-      rows.length ? effects(rows) : h("p", null, "Nothing sets this order apart from others at the same step."),
-      h("p.aside", null, caution),
-    ];
-  });
-  return card("What pushes the forecast", place);
+  const place = h("div"), answer = answering(place);
+  const draw = (order) => answer(forecastOf(order), () => get("explain", { case_id: id }).then(explanation));
+  return { node: card("What pushes the forecast", place), draw };
+}
+
+/** A step is named with its time, by which it can be found among the steps done. */
+function explanation({ lost_time, factors, caution }) {
+  const doneOn = (done) => h("small", null, `Done ${when(done)}`);
+  const label = ({ kind, name, label, done }) => (kind === "step" ? [`How ${name} went`, doneOn(done)] : capital(label));
+  const strongest = factors.filter((factor) => Math.abs(factor.days) >= LEAST_DAYS).slice(0, FACTORS_SHOWN);
+  const rows = strongest.map((factor) => [label(factor), factor.days, toGo(factor.days), points(factor.risk_points)]);
+  return [
+    h("h3", null, "Where it lost time"),
+    lost_time.length
+      ? h("ul.lost", null, lost_time.slice(0, FACTORS_SHOWN).map(({ kind, label, done }) => h("li", null, `${label}.`, kind === "step" && doneOn(done))))
+      : h("p", null, "No step so far took clearly longer than usual."),
+    h("h3", null, "The time that remains, against similar orders"),
+    rows.length ? effects(rows) : h("p", null, "Nothing sets this order apart from others at the same step."),
+    h("p.aside", null, caution),
+  ];
 }
 
 export function whatIfCard(id) {
-  const [form, place] = [h("form.ask.wide"), h("div", { "aria-live": "polite" })], answer = answering(place);
-  let ask, isOverdue;
-  function askAgain(overdue = isOverdue) {
-    isOverdue = overdue;
-    if (ask) answer(ask(), (found) => comparison(found, isOverdue));
+  const [form, place] = [h("div"), h("div", { "aria-live": "polite" })], [offer, answer] = [answering(form), answering(place)];
+  let order, question;
+
+  function draw(latest) {
+    order = latest;
+    offer([plant.model, order.next_step], async () => whatIfForm(whatCanChange(await get("choices"), order), question, ask));
+    if (question) ask(question);
   }
-  get("choices").then(({ attributes, resources }) => {
-    const choices = [...attributes, ...(resources.length ? [{ name: "resource", values: resources }] : [])];
-    if (!choices.length) return show(place, h("p", null, "The model knows no attributes or machines to vary."));
-    const names = choices.map(({ name }, n) => [`${n}`, name === "resource" ? "next machine" : name]);
-    const [which, slot] = [h("select", { "aria-label": "Attribute", "onchange": offer }, options(names)), h("span")];
-    function offer() {
-      slot.replaceChildren(valueField(choices[which.value], "Every usual value", { "aria-label": "Value" }));
-    }
-    form.addEventListener("submit", (event) => {
-      event.preventDefault();
-      const { name } = choices[which.value], { value } = slot.firstChild;
-      ask = () => (value ? post("what-if", { case_id: id, changes: { [name]: value } }) : get("sweep", { case_id: id, attribute: name }));
-      askAgain();
+
+  function ask(asked) {
+    const { name, value, step } = (question = asked);
+    answer([question, forecastOf(order)], async () => {
+      if (step && step !== order.next_step) return h("p", null, `${step} is no longer the next step, so its machines are no longer compared.`);
+      const found = value ? post("what-if", { case_id: id, changes: { [name]: value } }) : get("sweep", { case_id: id, attribute: name });
+      return comparison(await found, order.level === "overdue");
     });
-    form.append(which, slot, h("button", null, "Compare"));
-    offer();
-  }, (error) => show(place, h("p.fault", null, error.message)));
-  return { node: card("What if", form, place), askAgain };
+  }
+
+  return { node: card("What if", form, place), draw };
+}
+
+/** What a planner can most readily change comes first. */
+function whatCanChange({ attributes }, { next_step: step, next_machines: values, done }) {
+  return [
+    ...(values.length > 1 ? [{ name: "resource", label: `Machine for ${step}`, values, step }] : []),
+    ...attributes.filter((choice) => choice.describes_order),
+    ...attributes.filter((choice) => done.length && !choice.describes_order).map((choice) => ({ ...choice, label: `${choice.name}, as last booked` })),
+  ];
+}
+
+function whatIfForm(choices, question, ask) {
+  if (!choices.length) return h("p", null, "The model knows no attributes or machines to vary.");
+  const asked = choices.findIndex(({ name, step }) => name === question?.name && step === question.step);
+  const names = options(choices.map(({ name, label }, n) => [n, label ?? name]), asked);
+  const [which, slot] = [h("select", { "aria-label": "Change", "onchange": () => offerValues() }, names), h("span")];
+  function offerValues(value) {
+    const choice = choices[which.value];
+    slot.replaceChildren(valueField(choice, choice.step ? "Every machine" : "Usual values", { "aria-label": "Value" }, value));
+  }
+  function submit(event) {
+    event.preventDefault();
+    const { name, step } = choices[which.value];
+    ask({ name, step, value: slot.firstChild.value });
+  }
+  offerValues(asked < 0 ? "" : question.value);
+  return h("form.ask.wide", { onsubmit: submit }, which, slot, h("button", null, "Compare"));
 }
 
 function comparison({ forecast, scenarios, notes, caution }, isOverdue) {

@@ -73,3 +73,9 @@ export const against = (days) => `${span(days)} ${days > 0 ? "late" : "early"}`;
 export function chance(share) {
   return share < 0.01 ? "under 1%" : share > 0.99 ? "over 99%" : `${Math.round(share * 100)}%`;
 }
+
+/** A share that was counted is 0% or 100% only if it is exactly that. */
+export const percent = (share) => (Number.isInteger(share) ? `${100 * share}%` : chance(share));
+
+/** Small chances as "1 in 400", where they have to be told apart. */
+export const odds = (share) => (share > 0 && share < 0.01 ? `1 in ${number(+(1 / share).toPrecision(2))}` : chance(share));

@@ -67,6 +67,7 @@ def test_a_value_beyond_the_log_is_answered_with_a_note(model, case, changes, wo
         ({"colour": "red"}, "no attribute 'colour'; it has .*'material'"),
         ({"quantity": "many"}, "takes a number"),
         ({"quantity": "nan"}, "takes a number"),
+        ({"quantity": -5}, "quantity cannot be -5; in past orders it ran from"),
         ({"resource": "Lathe 9"}, "no resource 'Lathe 9'"),
     ],
 )

@@ -49,6 +49,12 @@ def test_routes_that_were_cut_off_are_drawn_with_no_end(model):
     assert ">End<" not in page
 
 
+def test_rare_routes_can_be_told_apart(found):
+    rare = [replace(found.routes[0], probability=chance) for chance in (0.0025, 0.00021, 0)]
+    page = routes_page(replace(found, routes=[*found.routes, *rare]))
+    assert re.findall(r'"0">\s*<b>(.*?)</b>', page)[-3:] == ["1 in 400", "1 in 4,800", "0%"]
+
+
 def test_the_page_loads_nothing(found):
     assert not re.search(r"<script|<link|src=|href=|@import|url\((?!#)", routes_page(found))
 

@@ -47,6 +47,12 @@ def test_a_new_part_takes_its_family_s_routes(model):
     assert "has not learned the part 'Worm Wheel'" in found.notes[0]
 
 
+def test_a_number_beyond_the_log_gets_a_note_and_a_negative_one_is_refused(model):
+    assert "only guesses" in key_routes(model, {"quantity": 5000}, Growth(max_depth=1)).notes[0]
+    with pytest.raises(FloorcastError, match="quantity cannot be -5"):
+        key_routes(model, {"quantity": -5})
+
+
 def test_a_step_s_attribute_cannot_be_given(model):
     with pytest.raises(FloorcastError, match="from step to step"):
         key_routes(model, {"rejected": 1})

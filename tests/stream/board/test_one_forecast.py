@@ -181,6 +181,14 @@ def test_an_option_is_the_forecast_of_the_changed_order(model, silence):
     assert option.late_probability == real.late_probability
 
 
+def test_the_next_machine_is_for_the_step_that_the_plan_puts_next(model):
+    plan = Order("WO", WEDNESDAY, route=["Order Release", "Material Issue", "Milling", "Packing"])
+    unplanned, planned = (questions_on(model, [*more, *shaft()], 0.2) for more in ([], [plan]))
+    assert "Sawing comes next" in unplanned.sweep("resource").notes[0]
+    machines = {each.changes["resource"] for each in planned.sweep("resource").scenarios}
+    assert machines == set(model.card.habits.resources["Milling"])
+
+
 def test_a_cluster_s_board_knows_the_workers_hours_and_closures(model):
     closure = Availability(WEDNESDAY, False, WEDNESDAY + timedelta(1), WEDNESDAY + timedelta(12))
     worker, changelog = Engine(model), Changelog(None, None, "plant", Engine(model))

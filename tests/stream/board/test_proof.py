@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from stories import DAY, HOUR, MONDAY, Story, flange
 
 from floorcast.eventlog import Event, LogFormat, read_log
+from floorcast.eventlog.end_rule import InferredEnd
+from floorcast.eventlog.log_format import EndQuantity
 from floorcast.stream.backtest.wording import NAMES
 from floorcast.stream.board.accuracy import accuracy
 from floorcast.stream.board.facts import facts_of
@@ -20,7 +22,7 @@ def accuracy_of(story, settings=DEFAULTS):
     facts, engine = facts_of(list(story.records.values()), 0.5), story.engine
     unended = facts.drop_nulls("outlook_part")
     table = outlook_table(unended, engine.clock, 0.5, engine.floor.working_time())
-    return accuracy(rank(facts, [table], engine.clock, engine.floor), settings, None)
+    return accuracy(rank(facts, [table], engine.clock, engine.floor), settings, engine)
 
 
 def test_live_forecasts_count_whoever_loaded_the_first_steps(model, busy_shop):
@@ -87,7 +89,7 @@ def test_a_long_order_keeps_its_first_forecast_of_each_day_up_to_a_limit(model):
     assert kept == [time.timestamp() for time in times[::2][:MAX_DAILY_FORECASTS]]
 
 
-def test_a_dormant_order_is_finished_unless_the_plant_marks_every_end(model):
+def test_a_dormant_order_is_finished_unless_the_plant_marks_every_end(model, monkeypatch):
     story = Story(model, dormant_days=1)
     story.send(*(step for n in range(25) for step in flange(case_id=f"{n}", due=MONDAY + DAY)))
     story.send(*(Event(f"later {n}", "Sawing", MONDAY + 2 * DAY) for n in range(3)))
@@ -95,6 +97,9 @@ def test_a_dormant_order_is_finished_unless_the_plant_marks_every_end(model):
     story.send(Event("marked", "Packing", MONDAY + 2 * DAY, final=True))
     assert accuracy_of(story).warnings.late == 25
     assert accuracy_of(story, DEFAULTS._replace(ends_by_quantity=True)).warnings.late == 0
+    rule = EndQuantity(activity="Packing", done="packed", ordered="quantity")
+    monkeypatch.setattr(model.card, "inferred_end", InferredEnd(end_quantity=rule))
+    assert accuracy_of(story).warnings.late == 0
 
 
 def test_the_backtest_is_shown_until_there_are_live_results(board, busy_shop, keep_backtest):

@@ -1,18 +1,52 @@
+from datetime import datetime, timedelta
+from types import SimpleNamespace
+
 from chaos.kafka_processes import board_of
 from chaos.server_process import PATIENCE_SECONDS, is_ready, until
+from msgspec import json
+from playwright.sync_api import expect
 
+from floorcast.eventlog import Event, simulate
 from floorcast.stream import Case
 from floorcast.stream.engine.cases import partition_of
 
+NEW_ORDERS = ["new 1", "new 2", "new 3"]
+
+
+def answer_an_alert(page):
+    alert = page.locator(".alerts li").first
+    alert.get_by_role("button", name="Snooze 3 days").click()
+    expect(alert).to_contain_text("Snoozed until Thu 4 Jan, 09:")  # The plant is in Tokyo.
+    alert.get_by_role("button", name="Acknowledge").click()
+    expect(alert).to_contain_text("Acknowledged")
+
+
+def read_the_accuracy_of_a_shop(page, plant):
+    """New orders bring the clock to a month after the shop's last, so every range has passed."""
+    events = simulate(cases=40, seed=5)
+    later = events[-1].timestamp + timedelta(30)
+    new_orders = [Event(name, "Order Release", later) for name in NEW_ORDERS]
+    for messages in (events, new_orders):
+        plant.send(map(json.encode, messages), partition=0)
+        plant.settle()
+    first, within = {each["case_id"]: each for each in reversed(plant.outputs())}, 0
+    for end in (event for event in events if event.final):
+        took = end.timestamp - datetime.fromisoformat(first[end.case_id]["timestamp"])
+        left = first[end.case_id]["remaining_seconds"]
+        within += left["p10"] <= took.total_seconds() <= left["p90"]
+
+    page.get_by_role("link", name="Accuracy").click()
+    expect(page.locator(".headline .pill")).to_have_text("Live results")
+    # The orders "tight" and "calm" never finish, and count against the model.
+    lead = page.get_by_role("region", name="First forecasts").locator(".lead")
+    expect(lead).to_contain_text(f"{within} of 42 orders finished within")
+
 
 def test_the_board_follows_what_workers_commit_and_answers_through_them(
-    plant, step, model_store, tmp_path
+    plant, step, model_store, tmp_path, visit
 ):
     def shown():
         return [order["case_id"] for order in http.get("/board/orders").json().get("orders", [])]
-
-    def alerts():
-        return http.get("/board/order?case_id=tight").json()["outlook"]["alerts"]
 
     with board_of(plant, tmp_path / "board.log", "--timezone", "Asia/Tokyo") as http:
         assert "Waiting for a worker" in http.get("/board/orders").json()["detail"]
@@ -32,9 +66,11 @@ def test_the_board_follows_what_workers_commit_and_answers_through_them(
         until(lambda: http.get("/board/plant").json()["clock"].startswith("2024-01-01T00:"))
         assert "--model" in http.get("/explain?case_id=tight").json()["detail"]
 
-        seen = {"case_id": "tight", "alert_id": alerts()[0]["id"]}
-        assert http.post("/board/acknowledge", json=seen).status_code == 202
-        until(lambda: alerts()[0].get("acknowledged"))
+        page = visit(SimpleNamespace(http=http), "#order?id=tight")
+        answer_an_alert(page)
+        assert any(a.acknowledged for a in Case.load(plant.stored()[b"tight"]).alerts.values())
+        read_the_accuracy_of_a_shop(page, plant)
+        page.close()
 
         ghost = Case.load(plant.stored()[b"calm"])
         ghost.id, place = "ghost", partition_of(b"calm", len(plant.ends("cases")))
@@ -46,10 +82,10 @@ def test_the_board_follows_what_workers_commit_and_answers_through_them(
         producer.abort_transaction(PATIENCE_SECONDS)
         plant.send([None], "cases", key=b"calm", partition=place)
         until(lambda: "calm" not in shown())
-        assert shown() == ["tight"]
+        assert shown() == ["tight", *NEW_ORDERS]
 
     plant.stop_worker(worker)
     with board_of(plant, tmp_path / "board.log", "--model", model_store) as http:
         until(lambda: is_ready(http))
-        assert until(shown) == ["tight"]
+        assert until(shown) == ["tight", *NEW_ORDERS]
         assert http.get("/explain?case_id=tight").json()["factors"]
