@@ -9,7 +9,7 @@ import polars as pl
 
 from floorcast.eventlog.errors import FloorcastError, MessageError
 from floorcast.eventlog.files.columns.content import holds_digits, varies
-from floorcast.eventlog.files.columns.layout import filled_ids, has_digit
+from floorcast.eventlog.files.columns.layout import filled_ids, has_digit, is_total
 from floorcast.eventlog.files.columns.roles import column_named, contents
 from floorcast.eventlog.files.columns.routing_fields import (
     RoutingColumns,
@@ -303,6 +303,7 @@ class OrderColumnFinder:
         A code for an operation is no place in a routing. Places are known by going up in tens.
         """
         steps = self._table.cells[self._found["activity"]]
+        is_step = steps.is_not_null() & ~is_total(steps)
         numbered = [
             cells
             for cells in self._named("activity")
@@ -310,7 +311,11 @@ class OrderColumnFinder:
         ]
         named = self._matching(_SEQUENCE) + self._named("sequence")
         named = [cells for cells in named if _holds_places(cells)]
-        others = [cells for cells in self._free() if not names_a_time(cells.name)]
+        others = [
+            cells
+            for cells in self._free()
+            if not names_a_time(cells.name) and has_digit(cells).filter(is_step).all()
+        ]
         named += [cells for by in (10, 1) for cells in others if _counts_rows(cells, ids, by)]
         in_tens = holds_digits(steps) and steps.str.ends_with("0").sum() > steps.count() / 2
         columns = [c for c in [*numbered, *named, *[steps] * in_tens] if varies(c, ids)]

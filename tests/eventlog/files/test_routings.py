@@ -154,6 +154,10 @@ def test_setup_times_in_tens_do_not_order_the_operations(read):
     assert plan(log) == [PlannedStep("Saw", hours=1.5), PlannedStep("Mill", hours=40)]
 
 
+def test_a_column_with_gaps_does_not_number_the_operations(read):
+    assert plan(read(sheet("Crew", "", "1") + "WO-1,Pack,2\n"))[0] == PlannedStep("Saw")
+
+
 def test_rows_of_one_operation_keep_only_what_they_agree_on(read):
     text = "Order,Seq,Operation,Machine,Est hours\nWO-1,10,Saw,Saw 1,2\nWO-1,20,Mill,Mill 1,4\n"
     assert plan(read(text + "WO-1,20,Mill,Mill 2,4\n"))[1:] == [PlannedStep("Mill", hours=4)]
