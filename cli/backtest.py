@@ -36,7 +36,6 @@ def backtest(
     """Find out whether floorcast would have beaten your due dates and usual lead time."""
     from floorcast import eventlog, models
     from floorcast.cli.settings import load_settings
-    from floorcast.rules import load_rules
     from floorcast.stream.backtest import playing
     from floorcast.stream.backtest.report import html_report
 
@@ -54,7 +53,7 @@ def backtest(
         shape, settings.calendar = card.config, settings.calendar or card.calendar
     history = eventlog.read_log(log, settings, card.log_format if card else None)
     steps = history.frame["activity"]
-    rulebook = load_rules(settings.rules, history.format, steps) if settings.rules else None
+    rulebook = settings.rulebook(history.format, steps)
     with progress_bars(transient=True) as bar:
         task = bar.add_task("Splitting the log", total=None)
 

@@ -71,7 +71,6 @@ def evaluate(
     )
     check_reports(json, html, [log, config, settings.rules, settings.orders])
     history = read_log(log, settings)
-    from floorcast.rules import load_rules
     from floorcast.training.evaluation import html_report
 
     steps = history.frame["activity"]
@@ -81,7 +80,7 @@ def evaluate(
         **{name: given for name, given in choices.items() if given},
         overrides=assignments(overrides, "--set", may_be_empty=True),
         split=split,
-        rules=load_rules(settings.rules, history.format, steps) if settings.rules else None,
+        rules=settings.rulebook(history.format, steps),
         decoding=settings,
         seed=seed,
         device=settings.device,

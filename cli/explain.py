@@ -55,7 +55,6 @@ def explain(
     from floorcast import models
     from floorcast.cli.settings import load_settings
     from floorcast.eventlog import read_log
-    from floorcast.rules import load_rules
     from floorcast.stream import Engine
     from floorcast.stream.board.questions import questions_after
 
@@ -69,7 +68,7 @@ def explain(
         print(note, file=sys.stderr)
     events, _, steps, all_steps, messages = models.case_moment(trained, history, case, after)
     plant_steps = trained.card.vocabulary.activities
-    rulebook = load_rules(settings.rules, history.format, plant_steps) if settings.rules else None
+    rulebook = settings.rulebook(history.format, plant_steps)
     engine = Engine(trained, settings, settings, rulebook)
     questions = questions_after(engine, messages, history.availability())
     answer: Explanation | Comparison

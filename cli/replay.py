@@ -102,13 +102,12 @@ def engine_and_log(log: Location, model: str, settings: "Settings") -> tuple["En
     """A fresh engine, and the log as its model reads it. Notes on both go to the terminal."""
     from floorcast.eventlog import read_log
     from floorcast.models import load_model
-    from floorcast.rules import load_rules
     from floorcast.stream import Engine
 
     trained = load_model(model, settings.device)
     history = read_log(log, settings, trained.log_format)
     plant_steps = trained.card.vocabulary.activities
-    rulebook = load_rules(settings.rules, history.format, plant_steps) if settings.rules else None
+    rulebook = settings.rulebook(history.format, plant_steps)
     for note in rulebook.unknown_names(trained.card.vocabulary) if rulebook else ():
         print(f"{settings.rules}: {note}", file=sys.stderr)
     for note in history.notes:

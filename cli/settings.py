@@ -3,18 +3,22 @@
 import os
 import sys
 import tomllib
+from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from floorcast.eventlog import FloorcastError
+from floorcast.eventlog import FloorcastError, LogFormat
 from floorcast.stream.kafka.settings import KafkaSettings
 from floorcast.stream.server.settings import ServerSettings
 from floorcast.stream.settings import EngineSettings
 from floorcast.training.retraining.settings import TrainerSettings
+
+if TYPE_CHECKING:
+    from floorcast.rules import Rulebook
 
 PREFIX = "FLOORCAST_"
 
@@ -25,6 +29,12 @@ class Settings(BaseSettings, EngineSettings, KafkaSettings, ServerSettings, Trai
     device: Literal["auto", "cpu", "cuda"] = "auto"
     keep_attributes: list[str] = []
     rules: Path | None = None
+
+    def rulebook(self, log_format: LogFormat, steps: Iterable[str]) -> "Rulebook | None":
+        """The compiled `rules`, if there are any. `steps` are the plant's activities."""
+        from floorcast.rules import load_rules
+
+        return load_rules(self.rules, log_format, steps) if self.rules else None
 
 
 def load_settings(config: Path | None, **flags: Any) -> Settings:
