@@ -87,16 +87,14 @@ class DatabaseSource:
         with naming(self._url), opened(self._url, settings.query, settings.database_password) as q:
             poll = _Poll(q, self._ledger, chosen, learned)
             marks = poll.marks(cursor.marks)  # A row that comes after this is read next time.
-            if window_start is None or not (cursor.spelling or cursor.marks):
+            is_window_due = not cursor.marks or self._polls % POLLS_A_WINDOW == 0
+            if window_start is None or (is_window_due and not cursor.spelling):
                 read, cursor.spelling = poll.everything(window_start)
-            elif cursor.marks and self._polls % POLLS_A_WINDOW:
-                read = poll.cases(poll.changed_after(cursor.marks[0]), cursor.spelling)
-            elif cursor.spelling:
-                cases = poll.in_window(window_start, cursor.spelling)
-                cases |= poll.changed_after(cursor.marks[0]) if cursor.marks else set()
-                read = poll.cases(cases, cursor.spelling)
             else:
-                read, cursor.spelling = poll.everything(window_start)
+                cases = poll.changed_after(cursor.marks[0]) if cursor.marks else set()
+                if cursor.spelling:
+                    cases |= poll.in_window(window_start, cursor.spelling, is_window_due)
+                read = poll.cases(cases, cursor.spelling)
         self._ledger.set_note("cursor", DatabaseCursor(cursor.spelling, marks))
         self._polls += 1
         return read
@@ -131,11 +129,16 @@ class _Poll:
         has_days_only = re.fullmatch(r"(19|20)\d\d-?\d\d-?\d\d( 00:00:00)?", str(value))
         return self._cases_where(column >= _bind(value) if has_days_only else column > _bind(value))
 
-    def in_window(self, start: float, spelling: str) -> set[str]:
-        """The cases that have a row in the window, or that had one."""
+    def in_window(self, start: float, spelling: str, is_due: bool) -> set[str]:
+        """The cases that have or had a row in the window.
+
+        Until the window is due, only rows that lack a changed-at value count, as new ones may.
+        """
         # A day more allows for any time zone.
-        has_one = self._cases_where(self._column("timestamp") >= _bound(spelling, start, days=-1))
-        return has_one | set(self._ledger.cases_since(start))
+        is_recent = self._column("timestamp") >= _bound(spelling, start, days=-1)
+        if not is_due:
+            return self._cases_where(is_recent, self._named(self._changed or "").is_(None))
+        return self._cases_where(is_recent) | set(self._ledger.cases_since(start))
 
     def everything(self, window_start: float | None) -> tuple[CasesRead | None, str | None]:
         """All rows, and how the time column is spelled."""

@@ -123,7 +123,8 @@ class SourceFollower:
         ):
             changes = BookingChanges(ledger, read, notes := read.log.notes)
             changes.queue(is_history, window_start)
-            if sent := changes.sent:
+            sent = changes.sent
+            if len(read.log):
                 learned = read.log.format
                 ledger.set_note("format", learned.model_dump(mode="json"))
         if self._orders and not faults:
@@ -133,6 +134,7 @@ class SourceFollower:
                 if is_history:  # Without their orders, closed cases would raise alerts.
                     raise
                 faults.append(str(error))
+        if self._orders:
             self._orders.keep_ended(sent)
         ledger.set_note("backfill", False)
         if is_history and sent:

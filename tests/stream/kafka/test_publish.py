@@ -1,5 +1,7 @@
 import asyncio
 import json
+import signal
+import subprocess
 import threading
 import time
 from contextlib import contextmanager
@@ -8,8 +10,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from chaos.kafka_processes import floorcast, listening_port
-from chaos.server_process import ServerProcess, metric, until
+from chaos.server_process import FLOORCAST, ServerProcess, metric, until
 from chaos.server_thread import server_thread
+from following import execute
 from typer.testing import CliRunner
 
 from floorcast.cli.main import app
@@ -167,3 +170,28 @@ def test_publish_does_not_load_pytorch(shop_log, monkeypatch):
     done = floorcast("publish", shop_log, "--broker", f"127.0.0.1:{listening_port()}")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "aiokafka" in imported and not imported & {"torch", "faust"}
+
+
+def test_a_followed_table_reaches_kafka_once_across_a_kill(plant, tmp_path):
+    url, insert = f"sqlite:///{tmp_path}/plant.db", "INSERT INTO b VALUES ('WO-1', 'Saw', '{}')"
+    execute(url, "CREATE TABLE b (case_id, activity, timestamp)", insert.format("2024-01-01"))
+    command = [FLOORCAST, "publish", url, "--query", "SELECT * FROM b", "--follow"]
+    command += ["--state", tmp_path / "state", "--poll-seconds", "0.1", "--timezone", "UTC"]
+    command += ["--broker", plant.broker.address, "--topic-prefix", plant.prefix]
+    settings = KafkaSettings(broker=plant.broker.address, topic_prefix=plant.prefix)
+    asyncio.run(publish_to_kafka([], settings))
+
+    def sent():
+        return {record.value() for record in plant.records("events")}
+
+    for day, stop, status in ((2, signal.SIGKILL, -signal.SIGKILL), (3, signal.SIGTERM, 0)):
+        with subprocess.Popen(command) as follower:
+            try:
+                until(sent)
+                execute(url, insert.format(f"2024-01-0{day}"))
+                until(lambda day=day: len(sent()) >= day)
+            finally:
+                follower.send_signal(stop)
+        assert follower.returncode == status
+    events = sorted(map(json.loads, sent()), key=lambda event: event["timestamp"])
+    assert ["backfill" in event for event in events] == [True, False, False]

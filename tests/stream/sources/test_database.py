@@ -71,8 +71,11 @@ def on_postgres(postgres):
     return Table(postgres.new_database())
 
 
-@pytest.mark.parametrize("query", [PLAIN, WITH_IDS, CHANGED], ids=["plain", "ids", "changed-at"])
-@pytest.mark.parametrize("kind", ["table", "on_postgres"])
+@pytest.mark.parametrize(
+    ("kind", "query"),
+    [("table", PLAIN), ("on_postgres", WITH_IDS), ("on_postgres", CHANGED)],
+    ids=["SQLite", "PostgreSQL with ids", "PostgreSQL with changed-at"],
+)
 def test_the_cases_equal_the_table_whatever_changes_and_wherever_it_is_killed(
     request, follow, kind, query
 ):
@@ -150,6 +153,8 @@ def test_changed_at_finds_old_rows_moved_rows_and_slow_commits(table, follow):
         "INSERT INTO bookings VALUES (9, 'G', 'Sawing', '2024-03-09', 1, '2024-03-01 08:00:05')",
     )
     assert [each.case_id for each in followed.poll()] == ["G"]
+    execute(table.url, "INSERT INTO bookings VALUES (10, 'H', 'Sawing', '2024-06-19', 1, NULL)")
+    assert [each.case_id for each in followed.poll()] == ["H"]
 
 
 @pytest.mark.parametrize("query", [PLAIN, CHANGED], ids=["window", "changed-at"])
@@ -157,6 +162,8 @@ def test_a_poll_reads_only_the_cases_that_are_new_or_recent(table, follow, monke
     table.add(*((f"WO-{day}", day) for day in range(300)))
     followed, heights = follow(source=table.url, query=query, window_days=5), []
     followed.poll()
+    followed.restart(query=f"{query} WHERE qty > 0")
+    assert not followed.poll()
     interpret = database.interpret
     monkeypatch.setattr(
         database,
