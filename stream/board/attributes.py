@@ -14,6 +14,7 @@ from floorcast.eventlog.vocabulary import as_category
 RARE_SHARE = 0.05  # What holds for no more of the orders than this is an exception.
 MIN_USUAL = 20  # A value that fewer orders share is not yet the usual one.
 MAX_FILTERS, MAX_VALUES_OFFERED, MAX_DETAILS = 20, 200, 1000
+LONGEST_OFFERED = 200  # A longer text is a note, which nobody picks from a list.
 LARGEST_NUMBER = 10**15  # A spreadsheet rounds a longer one, which is an id anyway.
 
 ATTRIBUTE_VALUES = pl.List(
@@ -87,7 +88,8 @@ class OrderAttributes:
         self._names = names.sort("is_of_step", "name")
         describing = self._names.filter(~pl.col("is_of_step"))
         self._describing = set(describing["name"])
-        counts = values.join(describing, "name", "semi").group_by("group", "name", "text").len()
+        brief = values.filter(pl.col("text").str.len_chars().is_between(1, LONGEST_OFFERED))
+        counts = brief.join(describing, "name", "semi").group_by("group", "name", "text").len()
         self._offered = (
             counts.join(describing.top_k(MAX_FILTERS, by=["len", "name"]), "name", "semi")
             .group_by("group", "name")

@@ -7,6 +7,7 @@ from chaos.server_process import until
 from playwright.sync_api import expect
 
 from floorcast.eventlog import Order
+from floorcast.stream.board import attributes
 
 ADD_TWO_PAGES = """nav => ["Capacity", "Scenarios"].forEach(name =>
     nav.append(Object.assign(document.createElement("a"), { textContent: name })))"""
@@ -164,3 +165,20 @@ def test_a_frozen_server_and_a_bad_bookmark_are_told_in_words(page, plant):
         expect(page.locator("body")).to_contain_text(words)
         page.get_by_role("link", name=way_out).click()
         expect(page.locator("h1")).to_have_text(re.compile("61 of 62 open orders"))
+
+
+def test_a_german_browser_gets_semicolons_and_a_long_list_of_values_is_typed(
+    board, chromium, monkeypatch
+):
+    monkeypatch.setattr(attributes, "MAX_VALUES_OFFERED", 2)
+    board.send(*(board.step(f"WO-{n}", attributes={"part": f"P{n}"}) for n in range(3)))
+    with chromium.new_context(locale="de-DE") as context:
+        page = context.new_page()
+        page.goto(str(board.http.base_url))
+        page.get_by_label("part", exact=True).fill("P0")
+        page.keyboard.press("Enter")
+        expect(ids(page)).to_have_text(["WO-0"])
+        assert exported(page)[0].startswith("WO-0;open;")
+        with page.expect_download() as download:
+            page.get_by_text("Export Excel").click()
+        assert download.value.suggested_filename == "open-orders.xlsx"
