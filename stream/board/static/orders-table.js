@@ -67,10 +67,10 @@ const offsets = ({ finish, days_over }) => [finish.p10, finish.p50, finish.p90].
 
 function gauge(order, reach) {
   const [low, middle, high] = offsets(order).map((days) => Math.round(50 + 48 * Math.max(-1, Math.min(1, days / reach))));
-  const words = order.due ? against(order.days_over) : `${span(order.days_over)} ${order.days_over > 0 ? "later" : "sooner"} than first forecast`;
+  const words = order.due ? against(order.days_over) : `${order.days_over > 0 ? "Slipped" : "Gained"} ${span(order.days_over)}`;
   return h(`div.gauge.${TONES[order.level]}`, null,
     h("div", { "aria-hidden": "true" }, h("i.band", { style: { left: `${low}%`, width: `${high - low}%` } }), h("i.dot", { style: { left: `${middle}%` } })),
-    h("small", null, words));
+    h("small", { title: !order.due && "Since its first forecast" }, words));
 }
 
 function follow(event) {
