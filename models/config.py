@@ -68,6 +68,8 @@ class ModelConfig(BaseModel):
     """Whether the hours in which the plant is shut, and unattended steps, are learned."""
     blend: bool = True
     """Whether boosted trees and a lookup table have a say, as far as held-out cases bear it out."""
+    floor: bool = True
+    """Whether the floor is learned. Its simulation counts as far as held-out cases bear it out."""
     shortlist: PositiveInt = 512
     """How many of the log's suffixes are tried as routes."""
 

@@ -20,6 +20,7 @@ from floorcast.models.blend import Blend
 from floorcast.models.calibration import Calibration
 from floorcast.models.config import ModelConfig
 from floorcast.models.features.featurizer import Featurizer
+from floorcast.models.floor.floor_model import FloorModel
 from floorcast.models.network.network import Network
 from floorcast.models.suffix.shortlist import Activities, Shortlist
 from floorcast.models.suffix.transition_stats import TransitionStats
@@ -51,14 +52,15 @@ class ModelCard(BaseModel):
     """The activities that go on outside working hours, such as an oven's."""
     inferred_end: InferredEnd | None = None
     """The end rule that the log supports, if it marks no ends and has no rule set."""
+    floor: FloorModel | None = None
 
     @field_validator("config", mode="before")
     @classmethod
-    def _with_blend_setting(cls, config: Any) -> Any:
-        """A card of format 1 lacks `blend`. There, a paper's preset is one that has no `rhythm`."""
-        return (
-            {"blend": config.get("rhythm", True)} | config if isinstance(config, dict) else config
-        )
+    def _with_blend_and_floor(cls, config: Any) -> Any:
+        """A card of format 1 lacks these. There, a paper's preset is one that has no `rhythm`."""
+        if not isinstance(config, dict):
+            return config
+        return dict.fromkeys(["blend", "floor"], config.get("rhythm", True)) | config
 
 
 class Model(nn.Module):

@@ -13,6 +13,7 @@ from floorcast.eventlog.working_time import WorkingTime
 from floorcast.models.features.featurizer import Features
 from floorcast.models.features.input_stats import InputStats
 from floorcast.models.features.waves import Waves
+from floorcast.models.floor.blending import FloorBlend
 from floorcast.models.inference import CaseStates, Inference
 from floorcast.models.model import Model
 from floorcast.models.papers.chart import Neighbours
@@ -80,6 +81,7 @@ class Predictor:
         wanted: list[int],
         plans: Mapping[int, PlanProgress] | None = None,
         day_orders: Mapping[int, RuleState] | None = None,
+        floor: FloorBlend | None = None,
     ) -> Forecasts:
         """Moves each slot on by its events, and forecasts after those at the `wanted` indices.
 
@@ -113,6 +115,7 @@ class Predictor:
             search_from,
             plans,
             self._follow_end_rule(slots, events, rows),
+            floor,
         )
 
     def _run_keeping_states(

@@ -75,7 +75,9 @@ def model_store(shop_log, tmp_path_factory):
     from floorcast.training import train
 
     store = tmp_path_factory.mktemp("model")
-    trained = train(read_log(shop_log), config=ModelConfig(max_rounds=12), device="cpu")
+    trained = train(
+        read_log(shop_log), config=ModelConfig(max_rounds=12, floor=False), device="cpu"
+    )
     save_model(trained.model, store)
     return store
 
@@ -85,3 +87,32 @@ def model(model_store):
     from floorcast.models import load_model
 
     return load_model(model_store, "cpu")
+
+
+@pytest.fixture(scope="session")
+def gearworks():
+    """A job shop with queues. `floor_model` has seen its first 150 days."""
+    from plants import PLANTS, run
+
+    return run(PLANTS["gearworks"], seed=1, days=220)
+
+
+@pytest.fixture(scope="session")
+def floor_store(gearworks, tmp_path_factory):
+    from plants import day
+
+    from floorcast.models import ModelConfig, save_model
+    from floorcast.training import train
+
+    store = tmp_path_factory.mktemp("floor-model")
+    history = gearworks.messages(until=day(150))
+    save_model(train(history, config=ModelConfig(max_rounds=8), device="cpu").model, store)
+    return store
+
+
+@pytest.fixture(scope="session")
+def floor_model(floor_store):
+    """Its floor is proven. `model` has none, so that its forecasts depend on their case alone."""
+    from floorcast.models import load_model
+
+    return load_model(floor_store, "cpu")

@@ -58,4 +58,4 @@ class Story:
         return Case.load(self.records[case_id])
 
     def outlook(self, clock, case_id="WO"):
-        return outlooks([self.case(case_id)], clock, self.engine.floor.working_time())[0]
+        return outlooks([self.case(case_id)], clock, self.engine.floor)[0]

@@ -1,7 +1,7 @@
 """From a log to a model, with its errors on cases that it was not shown."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from itertools import islice
 from math import ceil, inf
@@ -24,6 +24,7 @@ from floorcast.eventlog.censoring import usual_silence
 from floorcast.eventlog.history import settled_traces
 from floorcast.eventlog.vocabulary import Vocabulary
 from floorcast.models import Model, ModelConfig
+from floorcast.models.floor.settings import FloorSettings
 from floorcast.models.model import ModelCard, pick_device
 from floorcast.models.network.network import Network
 from floorcast.training import scoring
@@ -32,6 +33,7 @@ from floorcast.training.calibrating import calibrate
 from floorcast.training.ends import training_ends
 from floorcast.training.examples import Examples, History
 from floorcast.training.fitting import fit, initialise, mean_losses
+from floorcast.training.floor.evidence import fit_floor, with_floor
 from floorcast.training.held_out import HeldOutForecasts
 from floorcast.training.sampling import (
     DEFAULT_SAMPLER,
@@ -92,6 +94,7 @@ def train(
     device: str = "auto",
     calendar: Calendar | None = None,
     keep_attributes: Collection[str] = (),
+    floor_settings: FloorSettings | None = None,
     progress: ProgressCallback = lambda stage, done, total: None,
 ) -> Trained:
     """Learns a model from a log.
@@ -111,7 +114,7 @@ def train(
         else settled_traces(sorted(log, key=attrgetter("timestamp")))
     )
     ends, inferred_end = training_ends(traces, log_format, calendar)
-    history = History.of(traces, ends.unfinished)
+    history = whole_history = History.of(traces, ends.unfinished)
     period, training_sample = _held_out(history), sample_to_keep(history, seed)
     known = history.only(np.delete(np.arange(len(traces)), period))
     history, everything, to_learn, held_out, weights = select_cases(
@@ -170,9 +173,20 @@ def train(
         model.blend = fit_members(model, examples, to_learn, seed)
         evidence = Evidence(model, examples, held_out)
         forecasts = HeldOutForecasts(model, evidence, outcomes)
-        scores = scoring.score(forecasts.calibrated(), outcomes)
+        table = forecasts.calibrated()
         usual = scoring.after_the_last_step(known, outcomes)
         model.card.calibration = calibrate(model, forecasts.raw(), usual, outcomes)
+        if config.floor:
+            progress("Simulating the floor", 0, 1)
+            weighted = copy(model)
+            weighted.blend = model.blend.weighted(evidence.weights())
+            released = log.release_times() if isinstance(log, Log) else {}
+            ids = {history.traces[case][0].case_id for case in held_out}
+            cases = np.flatnonzero([trace[0].case_id in ids for trace in traces])
+            floor, on_trial = fit_floor(weighted, whole_history, cases, released, floor_settings)
+            table = with_floor(table, weighted, on_trial, scoring.Outcomes(whole_history, cases))
+            model.card.floor = floor
+            progress("Simulating the floor", 1, 1)
         if config.reads_attributes:
             some = history.only(examples.sample(held_out, 4000))
             model.card.leans_on = _leaned_on(model, some, place)
@@ -185,7 +199,7 @@ def train(
         fit_shortlist(model, examples, everything, seed)
         model.blend = fit_members(model, examples, everything, seed).weighted(evidence.weights())
     model.training_sample = lambda: training_sample
-    naive = scoring.score(usual, outcomes)
+    scores, naive = scoring.score(table, outcomes), scoring.score(usual, outcomes)
     return Trained(model.for_serving(place), len(held_out), scores, naive, notes)
 
 

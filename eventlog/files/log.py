@@ -19,6 +19,7 @@ from floorcast.eventlog.messages.schema import (
     Availability,
     Event,
     LogMessage,
+    Order,
     OtherMessage,
 )
 from floorcast.eventlog.messages.values import shown
@@ -82,6 +83,11 @@ class Log:
     def availability(self) -> list[Availability]:
         """The availability messages in time order, with those that were replaced or withdrawn."""
         return [each for _, each in self.other_messages if isinstance(each, Availability)]
+
+    def release_times(self) -> dict[str, float]:
+        """By case, the time of its first order message, in epoch seconds."""
+        orders = [each for _, each in self.other_messages if isinstance(each, Order)]
+        return {order.case_id: order.timestamp.timestamp() for order in reversed(orders)}
 
     def timestamps(self) -> pl.Series:
         """The time of each of `messages`."""

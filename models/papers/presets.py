@@ -23,6 +23,7 @@ _PAPER = ModelConfig(
     dropout=0.1,
     rhythm=False,
     blend=False,
+    floor=False,
     patience=6,
     blanking=0,
     weight_decay=0,

@@ -1,6 +1,6 @@
 """Turns a batch's estimates into forecasts: a route, the plan and the rules, then step times."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from floorcast.eventlog import Event
 from floorcast.eventlog.arrays import Bools, Floats, Ints
 from floorcast.eventlog.end_rule import EndRule
 from floorcast.models.dating import around_median
+from floorcast.models.floor.blending import FloorBlend
 from floorcast.models.inference import WorkEstimates
 from floorcast.models.model import Model
 from floorcast.models.quantiles import MEDIAN
@@ -49,6 +50,7 @@ class Forecasts(NamedTuple):
     remaining_work: Floats
     step_work: Floats
     own_steps: Floats  # Each event's time, or NaN if it opens no shift. See `own_step_times`.
+    moved_rows: Collection[int]  # Those whose steps a rule's time condition has dated.
 
     @property
     def suffixes(self) -> list[Route]:
@@ -91,6 +93,7 @@ class SuffixDecoder:
         search_from: SearchRows | None,
         plans: Mapping[int, PlanProgress] | None = None,
         unmet: UnmetEnd | None = None,
+        floor: FloorBlend | None = None,
     ) -> Forecasts:
         """The forecast after each event. Rules need `rule_states`, and a search `search_from`."""
         last_activities = [event.activity for event in events]
@@ -124,19 +127,25 @@ class SuffixDecoder:
             estimates, routes = self._follow_plans(estimates, timer, routes, plans)
             expected = [routes[row] if row in plans else each for row, each in enumerate(expected)]
         if not self.rules or not events:
+            estimates, routes = floor(estimates, routes, timer) if floor else (estimates, routes)
             return _forecasts(estimates, timer, routes, None, {})
 
         ends = (estimates.end_probability > 0.5).tolist()
         repaired = list(
             map(self._repair.repair, untimed_states, routes, expected, last_activities, ends)
         )
+        delays = np.array([[each.effects[DELAY]] for each in repaired]) * timer.work_scale
+        estimates = estimates._replace(remaining_work=estimates.remaining_work + delays)
+        if floor:
+            estimates, routes = floor(estimates, [each.route for each in repaired], timer)
+            repaired = [each._replace(route=r) for each, r in zip(repaired, routes, strict=True)]
         moved: dict[int, Floats] = {}
         if self.monitor.is_timed:
             repaired, moved = meet_time_conditions(
                 self._repair, repaired, rule_states, expected, ends, nows, estimates, timer
             )
         routes, results, _, _, effects = map(list, zip(*repaired, strict=True))
-        estimates = _under_rules(estimates, timer, np.array(effects), routes)
+        estimates = _under_rules(estimates, np.array(effects), routes)
         return _forecasts(estimates, timer, routes, results, moved)
 
     def _follow_plans(
@@ -165,17 +174,16 @@ class SuffixDecoder:
 
 
 def _under_rules(
-    estimates: WorkEstimates, timer: RouteTimer, effects: Floats, routes: list[UntimedRoute]
+    estimates: WorkEstimates, effects: Floats, routes: list[UntimedRoute]
 ) -> WorkEstimates:
     """The estimates after the rules' effects. A case with an empty route has no time left."""
     chances, end = adjusted_chances(estimates.chances, estimates.end_probability, effects)
     goes_on = np.array([[bool(route.activities)] for route in routes])
-    delays = effects[:, DELAY, None] * timer.work_scale
     return estimates._replace(
         chances=chances,
         end_probability=end,
         next_work=estimates.next_work * goes_on,
-        remaining_work=(estimates.remaining_work + delays) * goes_on,
+        remaining_work=estimates.remaining_work * goes_on,
     )
 
 
@@ -204,6 +212,7 @@ def _forecasts(
         results,
         *work,
         timer.own_steps,
+        moved.keys(),
     )
 
 

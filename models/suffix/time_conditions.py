@@ -33,12 +33,12 @@ def meet_time_conditions(
     """The routes as they turn out, and by row the steps' seconds where a rule has moved them.
 
     `expected` are the routes that the cases would take with no regard for rules, and `ends` says
-    which of them the model expects to end here.
+    which of them the model expects to end here. `estimates` hold the delays of the repairs.
     """
     rules, usual = repair.rulebook.rules, partial(_usual_times, timer, estimates, nows)
     delays = np.array([each.effects[DELAY] for each in routes])
-    usual_times = usual(slice(None), [each.route for each in routes], delays)
-    expected_times = usual(slice(None), expected, 0 * delays)
+    usual_times = usual(slice(None), [each.route for each in routes], 0 * delays)
+    expected_times = usual(slice(None), expected, -delays)
     fitted, moved = [], {}
     for row, repaired in enumerate(routes):
         now, times, solver = nows[row], usual_times[row], repaired.options.solver
@@ -53,7 +53,12 @@ def meet_time_conditions(
         if breaches and repair.steers:
             alone = slice(row, row + 1)
             repaired, times = _rescheduled(
-                repair, repaired, states, now, times, partial(usual, alone, delays=delays[alone])
+                repair,
+                repaired,
+                states,
+                now,
+                times,
+                partial(usual, alone, delays=0 * delays[alone]),
             )
             breaches = timing.breaches(repaired.choices, times)
             opened = _in_open_time(timer, row, now, times)

@@ -141,8 +141,8 @@ def _order_routes(records: CaseRecords, settings: BoardSettings, schemas: Schema
     @router.get("/order", responses={200: schemas.reply("", OrderView)})
     async def order(case_id: str) -> Response:
         clock, case = moment(records.clock()), stored_case(records, case_id)
-        working_time = records.floor().working_time()
-        return json_reply(order_view(case, clock, working_time, settings, records.engine()))
+        floor = records.floor()
+        return json_reply(order_view(case, clock, floor, settings, records.engine()))
 
     @router.post("/acknowledge", status_code=202, response_class=Response)
     async def acknowledge(seen: AlertAnswer) -> Response:

@@ -108,10 +108,10 @@ class Explainer:
         engine, case = self._engine(), stored_case(self._records, case_id)
         if case.has_ended:
             raise HTTPException(409, f"{case.id} has ended, so it has no forecast to look into.")
-        clock, working_time = moment(self._records.clock()), self._records.floor().working_time()
+        clock, floor = moment(self._records.clock()), self._records.floor()
 
         def answer() -> Struct:
-            return ask(OrderQuestions(engine, case, clock, working_time), *arguments)
+            return ask(OrderQuestions(engine, case, clock, floor), *arguments)
 
         return json_reply(await self._in_turn(answer))
 

@@ -84,8 +84,8 @@ class RankingFollower:
         self._facts, self._revision = facts, revision
 
         clock, slices = records.clock(), self._sliced(unended.iter_slices(OUTLOOKS_A_SLICE))
-        working_time = records.floor().working_time()
-        tables = [outlook_table(some, clock, threshold, working_time) async for some in slices]
+        floor = records.floor()
+        tables = [outlook_table(some, clock, threshold, floor) async for some in slices]
         self._ranking = await asyncio.to_thread(rank, facts, tables, clock, records.floor())
         self._ranked_at, self._round = time.monotonic(), None
         self._rest_seconds = min(REST * self._work_seconds, MAX_REST_SECONDS)

@@ -12,7 +12,6 @@ from floorcast.eventlog import Event
 from floorcast.eventlog.end_rule import EndRule, InferredEnd, Shortfall
 from floorcast.eventlog.history import History
 from floorcast.eventlog.messages.schema import Attributes
-from floorcast.eventlog.working_time import WorkingTime
 from floorcast.rules.rule import RuleStatus
 from floorcast.stream.board.attributes import attribute_values, attributes_of
 from floorcast.stream.board.facts import first_dates, next_step
@@ -20,6 +19,7 @@ from floorcast.stream.board.ranking import Level, level_of
 from floorcast.stream.board.settings import BoardSettings
 from floorcast.stream.engine.alerts.delays import KINDS, late_risk_news
 from floorcast.stream.engine.case import Case
+from floorcast.stream.engine.floor import FloorState
 from floorcast.stream.engine.outlook import (
     DatedStep,
     Outlook,
@@ -73,12 +73,12 @@ class OrderView(Struct):
 def order_view(
     case: Case,
     clock: datetime,
-    working_time: WorkingTime,
+    floor: FloorState,
     settings: BoardSettings,
     engine: Engine | None,
 ) -> OrderView:
     history = case.history()
-    [outlook] = outlooks([case], clock, working_time)
+    [outlook] = outlooks([case], clock, floor)
     coming = next_step(case)
     machines = engine.model.card.habits.resources.get(coming, []) if engine and coming else []
     return OrderView(

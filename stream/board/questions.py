@@ -18,7 +18,6 @@ from floorcast.eventlog.durations import DAY, HOUR
 from floorcast.eventlog.history import History
 from floorcast.eventlog.messages.schema import Attributes, Value
 from floorcast.eventlog.vocabulary import as_category
-from floorcast.eventlog.working_time import WorkingTime
 from floorcast.models.explanations.case_clock import CaseClock
 from floorcast.models.explanations.comparison import NEXT_RESOURCE, Comparison, Scenario
 from floorcast.models.explanations.explanation import Explanation
@@ -26,6 +25,7 @@ from floorcast.models.explanations.forecast_summary import NEXT_ACTIVITIES, Fore
 from floorcast.stream.board.facts import next_step
 from floorcast.stream.board.listing import moment
 from floorcast.stream.engine.case import Case
+from floorcast.stream.engine.floor import FloorState
 from floorcast.stream.engine.outlook import Outlook, outlooks
 from floorcast.stream.engine.step import Engine
 
@@ -35,20 +35,18 @@ HAS_ENDED = "The order has ended, so nothing changes its finish."
 class OrderQuestions:
     """Questions about one order at one time. They store nothing, and may run in a thread."""
 
-    def __init__(
-        self, engine: Engine, case: Case, clock: datetime, working_time: WorkingTime
-    ) -> None:
+    def __init__(self, engine: Engine, case: Case, clock: datetime, floor: FloorState) -> None:
         assert case.prediction  # A case is stored only with its prediction.
         self._engine, self._model, self._case, self._clock = engine, engine.model, case, clock
         self._prediction, self._history = case.prediction, case.history()
-        self._booked, self._working_time = case.prediction.timestamp, working_time
+        self._booked, self._working_time = case.prediction.timestamp, floor.working_time()
         self._trace = self._history.serving_trace(
             self._model.card.vocabulary, case.id, self._booked
         )
         self.due = case.due
-        [self._outlook] = outlooks([case], clock, working_time)
+        [self._outlook] = outlooks([case], clock, floor)
         start = max(clock, self._booked)
-        self._case_clock = CaseClock(self._model, working_time, self._trace[-1], start)
+        self._case_clock = CaseClock(self._model, self._working_time, self._trace[-1], start)
 
     def explain(self) -> Explanation:
         is_waiting = self._outlook.state not in ("ended", "probably done")
@@ -161,7 +159,7 @@ def questions_after(
     case = engine.case(case_id := messages[0].case_id)
     if not (case and case.prediction):
         raise FloorcastError(f"{case_id!r} has no forecast: {step.rejections[-1].reason}")
-    return OrderQuestions(engine, case, case.prediction.timestamp, engine.floor.working_time())
+    return OrderQuestions(engine, case, case.prediction.timestamp, engine.floor)
 
 
 def _with(entry: Event | Order, attributes: Attributes) -> Event | Order:

@@ -7,7 +7,6 @@ from typing import Literal, get_args
 import polars as pl
 
 from floorcast.eventlog.durations import DAY, as_datetime
-from floorcast.eventlog.working_time import WorkingTime
 from floorcast.stream.board.attributes import OrderAttributes
 from floorcast.stream.board.facts import frame_of
 from floorcast.stream.engine.case import Case
@@ -77,12 +76,12 @@ def work_centre() -> pl.Expr:
 
 
 def outlook_table(
-    facts: pl.DataFrame, clock: float, late_threshold: float, working_time: WorkingTime
+    facts: pl.DataFrame, clock: float, late_threshold: float, floor: FloorState
 ) -> pl.DataFrame:
     """The outlook and the status of each of these cases, which have not ended."""
     now, rows = as_datetime(clock), []
     cases = list(map(Case.load, facts["outlook_part"].to_list()))
-    found = outlooks(cases, now, working_time)
+    found = outlooks(cases, now, floor)
     for outlook, first_latest in zip(found, facts["first_latest"].to_list(), strict=True):
         finish = outlook.finish
         assert finish

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from floorcast.eventlog import Event, FloorcastError, Message, MessageError, Order, Void
 from floorcast.eventlog.history import CaseSummary, History
 from floorcast.eventlog.messages.schema import MAX_MESSAGE_BYTES
+from floorcast.models.floor.blending import FloorPart
 from floorcast.stream.engine import format_1
 from floorcast.stream.outputs import OpenAlert, Prediction
 
@@ -75,6 +76,8 @@ class Forecast(Struct, array_like=True, gc=False):
     """The seconds to the next step and then to the end, at all levels, as float32."""
     opens_shift: bool
     """Whether the last step shows that someone was at work, even outside the usual hours."""
+    floor: FloorPart | None = None
+    """It is set while the model's floor is proven."""
 
 
 class FirstForecast(Struct, array_like=True, gc=False):

@@ -73,6 +73,11 @@ class CaseStore:
                 self._to_pack.append(slot)
         return case
 
+    def keep(self, case: Case) -> None:
+        """Makes changes count that were made to a case from `peek`."""
+        slot = self.slots[case.id]
+        self._held[slot], self._unpacked[slot] = case, None
+
     def record(self, case_id: str) -> bytes | None:
         """The case as it is to be stored."""
         if case_id not in self.slots:

@@ -11,6 +11,8 @@ from msgspec import DecodeError, Struct, field, msgpack
 from floorcast.eventlog import FloorcastError
 from floorcast.eventlog.calendar import ALL_WEEK, Timetable
 from floorcast.eventlog.working_time import Period, WorkingTime
+from floorcast.models.floor.machines import Machines
+from floorcast.models.floor.snapshot import Snapshot
 from floorcast.stream.engine import format_1
 from floorcast.stream.engine.availability import Availabilities, closures_and_shifts
 from floorcast.stream.outputs import DRIFT, OpenAlert
@@ -86,6 +88,8 @@ class FloorState(Struct):
     availability: Availabilities = {}
     timetable: Timetable = Timetable(ALL_WEEK)
     """The engine's shifts and holidays, so that a reader with no model gives the same dates."""
+    machines: Machines = {}
+    snapshot: Snapshot | None = None
 
     def working_time(self) -> WorkingTime:
         return working_time_of(self.timetable, closures_and_shifts(self.availability))

@@ -4,16 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress, islice, repeat
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from floorcast.eventlog import Event, LogFormat
+from floorcast.eventlog import Event, LogFormat, PlannedStep
 from floorcast.eventlog.arrays import Floats
 from floorcast.eventlog.date_only import DateOnly
+from floorcast.eventlog.messages.schema import Attributes
 from floorcast.eventlog.working_time import WorkingTime
 from floorcast.models import Model
 from floorcast.models.features.input_stats import InputStats
+from floorcast.models.floor.blending import FloorBlend, OrderFacts
+from floorcast.models.floor.jobs import JobMaker
+from floorcast.models.floor.snapshot import Snapshot
 from floorcast.models.predictor import Predictor
 from floorcast.models.quantiles import LEVELS, REPORTED, late_probability
 from floorcast.models.suffix.decoder import Forecasts, SuffixDecoder
@@ -55,6 +60,13 @@ class CaseForecasts:
     """By row, where a case stands with the rules if it has steps booked by date only."""
 
 
+class KnownOrder(NamedTuple):
+    """What the floor must remember of a case between its events."""
+
+    attributes: Attributes
+    planned: list[PlannedStep]
+
+
 @dataclass
 class ModelInput:
     """What one call of the model is given."""
@@ -68,6 +80,8 @@ class ModelInput:
     replaced_slots: list[int] = field(default_factory=list)
     plans: dict[int, PlanProgress] = field(default_factory=dict)
     days: dict[int, DayOrder] = field(default_factory=dict)
+    orders: dict[int, OrderFacts] = field(default_factory=dict)
+    """The rows that walk through the floor."""
 
 
 class Forecaster:
@@ -81,12 +95,16 @@ class Forecaster:
         self._model_slots: dict[str, int] = {}
         self._plans: dict[str, PlanProgress] = {}
         self._open_days: set[str] = set()  # These cases' last day has steps in no fixed order.
+        self._orders: dict[str, KnownOrder] = {}
         self._start(model, rules)
 
     def _start(self, model: Model, rules: Rulebook | None) -> None:
         self._model, self._rules = model, rules
         self._predictor = Predictor(model, rules, self._settings, self._log_format)
         self._has_calendar = bool(self._settings.calendar or model.card.calendar)
+        floor = model.card.floor
+        self._floor = (JobMaker(floor), Snapshot.of_usual_load(floor)) if floor else None
+        self._walks_all = bool(floor and floor.is_proven)
 
     def use(
         self, model: Model, rules: Rulebook | None, working_time: WorkingTime, hours_digest: int
@@ -94,7 +112,7 @@ class Forecaster:
         """No case is touched: each gets its state anew when it next needs it."""
         if model is not self._model:
             neighbours = self._predictor.neighbours
-            self._model_slots, self._plans, self._open_days = {}, {}, set()
+            self._model_slots, self._plans, self._orders, self._open_days = {}, {}, {}, set()
             self._start(model, rules)
             self._predictor.neighbours = neighbours
         elif rules is not self._rules:
@@ -118,18 +136,24 @@ class Forecaster:
             if (slot := self._model_slots.pop(case_id, None)) is not None:
                 self._predictor.close(slot)
                 self._plans.pop(case_id, None)
+                self._orders.pop(case_id, None)
                 self._open_days.discard(case_id)
 
-    def forecast(self, updates: CaseUpdates, clock: ClockReading) -> CaseForecasts:
+    def forecast(
+        self, updates: CaseUpdates, clock: ClockReading, snapshot: Snapshot | None
+    ) -> CaseForecasts:
         """Also leaves each case's latest forecast in its record."""
         given = self._model_input(updates, clock)
-        first = len(given.past_events)
+        first, floor = len(given.past_events), None
+        if self._floor and given.orders:
+            floor = FloorBlend(self._floor[0], snapshot or self._floor[1], given.orders)
         estimates = self._predictor.predict(
             given.past_slots + given.slots,
             given.past_events + given.events,
             list(range(first, first + len(updates))),
             given.plans,
             {first + row: day.rule_state for row, day in given.days.items()},
+            floor,
         )
         self._trim_cache(updates, given.replaced_slots)
 
@@ -146,6 +170,13 @@ class Forecaster:
         predictions = self._predictions(updates, estimates, remaining, late, given.days)
         quantiles, opens_shift = _packed(seconds.astype(np.float32)), ~np.isnan(own_steps)
         latest = list(map(Forecast, predictions, quantiles, opens_shift.tolist()))
+        if floor and self._walks_all:
+            for row, part in floor.parts.items():
+                # Where a rule has set the dates, a later snapshot must not undercut them.
+                is_fixed = row in estimates.moved_rows or not estimates.routes[row].activities
+                latest[row].floor = part._replace(own_work=b"") if is_fixed else part
+            # An order that is queued behind a surprise has not stalled, so the wider one counts.
+            gaps = np.maximum(gaps, floor.own_next_work)
         previous = self._store(updates, clock, latest, estimates.remaining_seconds, late)
         return CaseForecasts(
             latest, previous, gaps, remaining, slack, own_steps, estimates.end_probability, late,
@@ -165,6 +196,8 @@ class Forecaster:
             given.events.append(events[-1])
             if case.id in self._plans:
                 given.plans[row] = self._follow_plan(case.id, events * bool(updates.positions[row]))
+            if case.id in self._orders and not updates.ended[row]:
+                given.orders[row] = self._order_facts(updates, row, events, given.plans.get(row))
             if has_days and (
                 case.id in self._open_days or any(map(self._date_only.holds_for, events))
             ):
@@ -175,17 +208,21 @@ class Forecaster:
         """Gives the case a fresh model state, and returns all the events that must run on it."""
         case, step, revision = updates.cases[row], updates.steps[row], int(updates.revisions[row])
         if step and revision == 1:
-            events, route = [step], None
+            events, planned = [step], None
         else:
             history, time = case.history(revision), updates.timestamps[row]
             events = history.serving_trace(self._model.card.vocabulary, case.id, time)
-            route = history.route()
+            planned = history.planned_steps()
         if case.id in self._model_slots:  # An earlier row may still need that state.
             given.replaced_slots.append(self._model_slots.pop(case.id))
             self._plans.pop(case.id, None)
+            self._orders.pop(case.id, None)
             self._open_days.discard(case.id)
-        if route:
-            self._plans[case.id] = PlanProgress(tuple(route))
+        if planned:
+            self._plans[case.id] = PlanProgress(tuple(step.activity for step in planned))
+        has_hours = any(step.hours is not None for step in planned or ())
+        if self._floor and (self._walks_all or has_hours or not updates.positions[row]):
+            self._orders[case.id] = KnownOrder({}, planned or [])
         slot = self._model_slots[case.id] = self._predictor.open()
         given.past_slots += [slot] * (len(events) - 1)
         given.past_events += events[:-1]
@@ -193,6 +230,18 @@ class Forecaster:
             self._predictor.predict(given.past_slots, given.past_events, [])
             given.past_slots, given.past_events = [], []
         return events
+
+    def _order_facts(
+        self, updates: CaseUpdates, row: int, events: list[Event], plan: PlanProgress | None
+    ) -> OrderFacts:
+        assert self._floor
+        case_id, has_begun = updates.cases[row].id, bool(updates.positions[row])
+        attributes, planned = self._orders[case_id]
+        for event in events:
+            attributes |= self._floor[0].relevant(event.attributes)
+        since, due = float(updates.since[row]), float(updates.due[row])
+        left = planned[plan.done :] if plan else ()
+        return OrderFacts(case_id, since, due, attributes.copy(), left, has_begun)
 
     def _follow_plan(self, case_id: str, steps: list[Event]) -> PlanProgress:
         plan, after = self._plans[case_id], self._predictor.decoder.plan_follower.after

@@ -21,7 +21,7 @@ class PlantHours:
         self._cases, self._calendar, self._timezone = cases, settings.calendar, log_format.timezone
         self.availability: Availabilities = {}
         self.digest = 0
-        """Names the declared hours. A case keeps the digest with which it was dated."""
+        """Names the declared hours and whether the floor counts. A case keeps its own."""
         self.outdated: list[str] = []
         """The cases that may need new dates. The last ones get them first."""
 
@@ -32,6 +32,7 @@ class PlantHours:
         # Hours that were learned from the log do not count, so a new model dates nothing again.
         declared = timetable if self._calendar or model.card.calendar else None, periods
         digest = crc32(repr(declared).encode()) if any(declared) else 0
+        digest ^= bool(model.card.floor and model.card.floor.is_proven)
         if digest != self.digest:
             resting = self._cases.resting
             self.outdated = [*resting, *(each for each in self._cases if each not in resting)]

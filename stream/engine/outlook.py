@@ -1,7 +1,7 @@
 """An open case's one forecast: its finish, its risk and its dated route at a given time.
 
-It is the case's latest prediction, with what the silence since has added. The board, the alerts,
-the exports and what-if all come here, so they cannot disagree.
+It is the case's latest prediction, with what the silence and the floor have changed since. The
+board, the alerts, the exports and what-if all come here, so they cannot disagree.
 """
 
 from collections.abc import Sequence
@@ -14,14 +14,17 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from floorcast.eventlog.arrays import Bools, Floats
+from floorcast.eventlog.arrays import Bools, Floats, Ints
 from floorcast.eventlog.calendar import ALL_WEEK, Timetable
 from floorcast.eventlog.durations import as_datetime
 from floorcast.eventlog.week import Week
 from floorcast.eventlog.working_time import WorkingTime
+from floorcast.models.floor.blending import FloorPart
+from floorcast.models.floor.jobs import JobTable
+from floorcast.models.floor.snapshot import Snapshot, Walk, blended
 from floorcast.models.quantiles import LEVELS, MEDIAN, REPORTED, chance_over, late_probability
 from floorcast.stream.engine.case import PAST_FORECAST, AlertTimes, Case, Forecast
-from floorcast.stream.engine.floor import working_time_of
+from floorcast.stream.engine.floor import FloorState, working_time_of
 from floorcast.stream.engine.silence import remaining_after
 from floorcast.stream.outputs import OpenAlert
 
@@ -77,21 +80,28 @@ class CurrentForecasts(NamedTuple):
     own_steps: Floats
     silence: Floats
     """The working seconds since the case's wait began."""
+    walked_rows: Ints
+    walk: Walk | None
+    """The rows that were walked through the snapshot again, and what lies before those."""
 
 
 def outlooks(
-    cases: Sequence[Case], clock: datetime, week: WorkingTime | Week | None = None
+    cases: Sequence[Case], clock: datetime, week: FloorState | WorkingTime | Week | None = None
 ) -> list[Outlook]:
     """Each case's outlook at `clock`, which is event time. Many cases cost little more than one.
 
-    `week` says when the plant works. Without it, silence counts around the clock.
+    `week` says when the plant works. Without it, silence counts around the clock. The floor's
+    record says that too, and has the snapshot through which the orders are walked again.
     """
-    if not isinstance(week, WorkingTime):
+    snapshot = week.snapshot if isinstance(week, FloorState) else None
+    if isinstance(week, FloorState):
+        week = week.working_time()
+    elif not isinstance(week, WorkingTime):
         week = working_time_of(week.timetable() if week else Timetable(ALL_WEEK), ())
     now = clock.timestamp()
     forecasts = [case.forecast for case in cases if case.forecast and case.alert_times]
     times = [case.alert_times for case in cases if case.alert_times]
-    current = current_forecasts(forecasts, times, np.full(len(times), now), week)
+    current = current_forecasts(forecasts, times, np.full(len(times), now), week, snapshot)
     rows = zip(
         current.finish[:, REPORTED].tolist(),
         current.late_probability.tolist(),
@@ -112,7 +122,11 @@ def outlooks(
 
 
 def current_forecasts(
-    forecasts: Sequence[Forecast], times: Sequence[AlertTimes], now: Floats, hours: WorkingTime
+    forecasts: Sequence[Forecast],
+    times: Sequence[AlertTimes],
+    now: Floats,
+    hours: WorkingTime,
+    snapshot: Snapshot | None,
 ) -> CurrentForecasts:
     """Each forecast, given that its case has been silent until its `now`."""
     predictions = [each.prediction for each in forecasts]
@@ -124,21 +138,47 @@ def current_forecasts(
     start = np.where(now > since, np.ceil(now), since)
     seconds = np.frombuffer(b"".join([each.quantiles for each in forecasts]), np.float32)
     dates = made[:, None] + seconds.reshape(-1, 2 * len(LEVELS))
-    gaps, remaining = np.hsplit(hours.work_between(made, dates, own_steps), 2)
+    work = hours.work_between(made, dates, own_steps)
+    parts = _to_walk_again(forecasts, (start > made).tolist(), snapshot) if snapshot else {}
+    rows = np.array(list(parts), np.int64)
+    own_work = np.frombuffer(b"".join([part.own_work for part in parts.values()]), np.float32)
+    work[rows] = own_work.reshape(-1, 2 * len(LEVELS))
+    gaps, remaining = np.hsplit(work, 2)
 
     # A case that is on hold or has not begun has all of its work before it, however long it waits.
     silence = hours.work_between(since, start, own_steps) * (stalls_at < inf)
     left = remaining_after(gaps, remaining, silence)
-    redated = hours.date_after(start, left, own_steps)
-    finish = _postponed(dates[:, len(LEVELS) :], redated, (start > made)[:, None])
+    predicted, walk = dates[:, len(LEVELS) :], None
+    if snapshot and parts:
+        jobs, weight = JobTable.of([part.job for part in parts.values()]), snapshot.remaining
+        arrival = np.where([times[row].held for row in parts], start[rows], jobs.arrival)
+        walk = snapshot.walk(jobs._replace(arrival=arrival), start[rows], hours)
+        shares = np.where([part.has_hours for part in parts.values()], 1, weight.share)
+        left[rows] = blended(left[rows], weight.spread(walk.next_and_last()[1]), shares)
+        predicted[rows] = -inf  # The floor may also bring a date forward.
+    has_moved = (start > made) | (predicted[:, 0] == -inf)
+    finish = _postponed(predicted, hours.date_after(start, left, own_steps), has_moved[:, None])
 
     waiting = (1 - end) * chance_over(gaps, silence * (done_at < inf), has_waited=True)
     slack = hours.work_between(start, np.maximum(due, start), own_steps)
     # A case that has probably ended at its last step is surely late only if that step was.
     slack[due < np.where(now >= done_at, since, now.clip(since))] = -1
     late = late_probability(left, slack, waiting / (waiting + end)).round(4)
-    late = np.where(now > since, late, [each.late_probability or 0 for each in predictions])
-    return CurrentForecasts(finish, late, made, start, own_steps, silence)
+    is_current = now > since
+    is_current[rows] = True
+    late = np.where(is_current, late, [each.late_probability or 0 for each in predictions])
+    return CurrentForecasts(finish, late, made, start, own_steps, silence, rows, walk)
+
+
+def _to_walk_again(
+    forecasts: Sequence[Forecast], has_waited: list[bool], snapshot: Snapshot
+) -> dict[int, FloorPart]:
+    """By row, the forecasts for which time or the floor has moved on."""
+    return {
+        row: part
+        for row, part in enumerate([each.floor for each in forecasts])
+        if part and part.own_work and (has_waited[row] or part.snapshot_id != snapshot.id)
+    }
 
 
 def past_forecasts(case: Case) -> list[PastForecast]:
@@ -181,8 +221,13 @@ def _dated_routes(
     # However long the case has waited, some of its next step is still before it.
     work -= np.minimum(current.silence[cases], work[first] / 2)
     share = np.divide(work, work[last], out=np.ones(len(work)), where=work[last] > 0)
+    if current.walk and (is_walked := np.isin(cases, current.walked_rows)).any():
+        totals = current.walk.next_and_last()[1].repeat(current.walk.lengths)
+        share[is_walked], predicted[is_walked] = (current.walk.ends() + 1) / (totals + 1), -inf
     left = share * hours.work_between(start, np.maximum(finish, start), own_steps)
-    dates = _postponed(predicted, hours.date_after(start, left, own_steps), start > made)
+    dates = _postponed(
+        predicted, hours.date_after(start, left, own_steps), (start > made) | (predicted == -inf)
+    )
     dates = np.where(np.arange(len(steps)) == last, finish, np.minimum(dates, finish))
     dated = (
         DatedStep(step.activity, step.resource, _moment(date))

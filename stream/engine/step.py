@@ -6,6 +6,7 @@ It does no I/O and reads no clock, so every runner gives the same answers.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from math import inf
 from operator import attrgetter
 
@@ -18,6 +19,7 @@ from floorcast.eventlog.history import History
 from floorcast.eventlog.messages.decoder import Decoded, RawMessage
 from floorcast.models import Model
 from floorcast.models.features.input_stats import InputStats
+from floorcast.models.floor.machines import latest_of
 from floorcast.rules import Rulebook
 from floorcast.rules.rule import RuleStatus
 from floorcast.stream.engine.accuracy import LiveAccuracy, LiveScores
@@ -36,6 +38,7 @@ from floorcast.stream.engine.floor import DriftState, FloorState
 from floorcast.stream.engine.forecasts import Forecaster, predictions_to_send
 from floorcast.stream.engine.hours import PlantHours
 from floorcast.stream.engine.outlook import Outlook, outlooks
+from floorcast.stream.engine.queues import FloorQueues
 from floorcast.stream.engine.updates import CaseUpdater, CaseUpdates
 from floorcast.stream.outputs import Alert, Prediction, Rejection
 from floorcast.stream.settings import EngineSettings
@@ -54,6 +57,8 @@ class Step:
     acknowledgements: int = 0
     availabilities: int = 0
     """How many availability messages have changed the floor's record."""
+    snapshots: int = 0
+    """How many were made. The latest is in the floor's record."""
     changed: list[Case] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
     touched: list[str] = field(default_factory=list)
@@ -87,6 +92,7 @@ class Engine:
         self._accuracy = LiveAccuracy(model)
         self._alerts = AlertEvaluator(self.cases, model, rules, settings, self.log_format)
         self._hours = PlantHours(self.cases, settings, self.log_format)
+        self._queues = FloorQueues(makes_snapshots=partitions == 1)
         self._configure_stages()
 
     def step(
@@ -105,30 +111,43 @@ class Engine:
         if partitions:
             messages = list(map(self._check_partition, messages, partitions))
         step, run = Step(messages=messages), list[NumberedMessage]()
+        answer, queues = partial(self._answer, now.timestamp(), watermark, step), self._queues
+        # The batch is split wherever the floor changes, so that its size changes no forecast.
         for index, message in enumerate(messages):
-            if not isinstance(message, Availability):
+            if isinstance(message, Availability):
+                if run:
+                    answer(run)
+                run = []
+                self._take_availability(index, message, step)
+                if queues.due_at == -inf:
+                    answer([])
+            else:
                 run.append((index, message))
-                continue
-            if run:  # The messages before it are dated without it.
-                self._answer(run, now.timestamp(), watermark, step)
-            run = []
-            self._take_availability(index, message, step)
-        self._answer(run, now.timestamp(), watermark, step)
+                if queues.due_at < inf and queues.is_due_after(message):
+                    answer(run)
+                    run = []
+        answer(run)
         step.rejections.sort(key=attrgetter("index"))
         step.input_stats = self._forecaster.take_input_stats()
         step.changed = list({c.id: c for c in step.changed if c.id in self.cases.slots}.values())
         return step
 
     def _answer(
-        self, messages: list[NumberedMessage], wall: float, watermark: Watermark | None, step: Step
+        self, wall: float, watermark: Watermark | None, step: Step, messages: list[NumberedMessage]
     ) -> None:
         """The whole algorithm. Each stage hands its columns to the next."""
+        queues = self._queues
         updates = self._updater.apply(messages, self._hours.take_outdated())
         self._reserve_slots()
         clock = self._clock.advance(updates, wall, watermark)
-        forecasts = self._forecaster.forecast(updates, clock) if updates else None
+        forecasts = self._forecaster.forecast(updates, clock, queues.snapshot) if updates else None
         scored = self._accuracy.score(updates, forecasts, clock.now, step.scores)
-        alerts = self._alerts.evaluate(updates, forecasts, scored, clock)
+        alerts = self._alerts.evaluate(updates, forecasts, scored, clock, queues.snapshot)
+        if forecasts:
+            queues.note(updates, forecasts)
+        if not self._hours.outdated:
+            step.snapshots += queues.renew(self._clock.state.last_step, self._hours.availability)
+        self._alerts.follow_floor(queues.take_unreviewed(), clock, queues.snapshot, alerts)
 
         step.predictions += predictions_to_send(updates, forecasts) if forecasts else []
         step.alerts += alerts.in_order()
@@ -147,11 +166,12 @@ class Engine:
         """The one forecast of each case at `clock`, or else at the engine's own."""
         latest = max((case.last_seen for case in cases), default=0)
         now = clock or as_datetime(self.clock if self.clock > -inf else latest)
-        return outlooks(cases, now, self._hours.working_time)
+        return outlooks(cases, now, self.floor)
 
     def outlooks_of(self, histories: list[History], case: Case, clock: datetime) -> list[Outlook]:
         """The outlook that the case would have with each of these histories. Nothing is stored."""
         trial = Engine(self.model, self._settings, self.log_format, self.rules)
+        trial._queues = self._queues.frozen()
         trial._set_availability(self._hours.availability)
         copies = [trial._updater.adopt(f"{n}", history) for n, history in enumerate(histories)]
         trial._hours.outdated = [copy.id for copy in copies]
@@ -161,8 +181,8 @@ class Engine:
 
     @property
     def is_settled(self) -> bool:
-        """False while open cases wait to be dated again. Empty steps finish that."""
-        return not self._hours.outdated
+        """False while open cases wait to be dated or judged again. Empty steps finish that."""
+        return not (self._hours.outdated or self._queues.unreviewed)
 
     @property
     def clock(self) -> float:
@@ -173,7 +193,9 @@ class Engine:
     def floor(self) -> FloorState:
         """A runner stores this together with the changed cases."""
         clock, drift, hours = self._clock.state, self._alerts.drift.state, self._hours
-        return FloorState(1, clock, drift, hours.availability, hours.working_time.timetable)
+        timetable, queues = hours.working_time.timetable, self._queues
+        machines = queues.machines.copy()
+        return FloorState(1, clock, drift, hours.availability, timetable, machines, queues.snapshot)
 
     def case(self, case_id: str) -> Case | None:
         return self.cases.get(case_id)
@@ -192,6 +214,10 @@ class Engine:
         self._clock.restore(stored.clock, is_alone, bool(floor))
         known = {} if is_alone else self._hours.availability
         self._set_availability(merged(known, stored.availability))
+        self._queues.machines = latest_of(
+            {} if is_alone else self._queues.machines, stored.machines
+        )
+        self._queues.take(stored.snapshot)
         if partition == 0:
             self._alerts.drift.state = stored.drift
         self.cases.partitions.add(partition)
@@ -208,6 +234,7 @@ class Engine:
             self._alerts.restore(slot, case, stored.clock.outages)
             self.alert_counts.update([case])
             self._hours.restore(case)
+            self._queues.jobs.note(case)
             facts.append((slot, case.last_seen, case.has_ended))
         slots, last_seen, ended = np.array(facts).reshape(-1, 3).T
         self.cases.restore_rest(slots.astype(np.int64), last_seen, ended, stored.clock.now)
@@ -225,6 +252,7 @@ class Engine:
         self._accuracy.forget(slots)
         self._alerts.forget(slots)
         self.alert_counts.forget(case_ids)
+        self._queues.jobs.forget(case_ids)
 
     def _configure_stages(self) -> None:
         """Hands the stages the model, the rules and the working time that are in force."""
@@ -233,6 +261,7 @@ class Engine:
         self._forecaster.use(model, self.rules, hours.working_time, hours.digest)
         self._clock.use(hours.working_time, model.card.usual_silence)
         self._accuracy.use(model)
+        self._queues.use(model, hours.working_time)
         self._alerts.use(model, self.rules, hours.working_time)
 
     def _set_availability(self, availability: Availabilities) -> None:
@@ -250,6 +279,8 @@ class Engine:
             step.repeats += after is before
             step.availabilities += after is not before
             self._set_availability(after)
+            if after is not before:
+                self._queues.renew_at_once()
 
     def _check_partition(self, message: Decoded, partition: int) -> Decoded:
         if isinstance(message, MessageError | Availability):

@@ -25,6 +25,7 @@ from floorcast.training.evaluation.splits import (
     history_of,
     split_log,
 )
+from floorcast.training.floor.evidence import with_floor
 from floorcast.training.pipeline import Trained, train
 
 UNFINISHED = (
@@ -131,7 +132,7 @@ def _train_and_score(
         spent -= time.perf_counter(), time.process_time()
         model = learn(fold.known).model
         spent += time.perf_counter(), time.process_time()
-        forecasts.append(serve(model, outcomes))
+        forecasts.append(with_floor(serve(model, outcomes), model, model.card.floor, outcomes))
     result = scorer.result(contender.name, forecasts)
     result.model = contender
     result.training_seconds, result.training_cpu_seconds = (spent / len(forecasts)).tolist()

@@ -4,7 +4,7 @@ Each forecast gives the times at which they would begin if the case stayed silen
 then only compares those times with the clock, and needs no model.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import inf
 from zoneinfo import ZoneInfo
 
@@ -13,9 +13,10 @@ import numpy as np
 from floorcast.eventlog.arrays import Bools, Floats
 from floorcast.eventlog.durations import DAY, HOUR, in_words
 from floorcast.eventlog.working_time import WorkingTime
+from floorcast.models.floor.snapshot import Snapshot
 from floorcast.models.quantiles import LEVELS, MEDIAN, P90, wait_with_chance
 from floorcast.stream.engine.alerts.log import AlertChange, CaseAsOf, Unworded, local_time
-from floorcast.stream.engine.case import AlertTimes
+from floorcast.stream.engine.case import AlertTimes, Case
 from floorcast.stream.engine.clock import GRACE, ClockReading
 from floorcast.stream.engine.floor import Outage
 from floorcast.stream.engine.forecasts import CaseForecasts
@@ -27,6 +28,7 @@ from floorcast.stream.settings import EngineSettings
 
 KINDS = LATE_RISK, OVERDUE, STALLED
 BACK_ON_TRACK = 0.2  # This is a share of the threshold, since a risk near one line would flap.
+LIKELY_LATE = "is likely to be late"  # `word_late_risks` adds the figures.
 SECOND = 1  # A case is overdue so long after its due date, so that one done just then is not.
 # An unannounced end that is rarer than the longest forecast wait never explains a silence.
 MIN_END_PROBABILITY = 1 - LEVELS[-1]
@@ -67,6 +69,8 @@ class DelayAlerts:
 
         table = np.empty(len(updates), TIMES)
         table["since"], table["due"], table["held"] = since, due, updates.held
+        # The risk of an order that walks the floor is looked at with each snapshot.
+        dates[[each.floor is not None for each in forecasts.latest], 0] = inf
         risky_at = np.where(is_risky, -inf, np.minimum(dates[:, 0], due))
         table["risky_at"] = np.where(due < inf, risky_at, inf)
         table["stalls_at"] = np.where(at_work, dates[:, 1], inf)
@@ -133,17 +137,36 @@ class DelayAlerts:
             news = self._raised_text(kind, of.forecast.prediction, of.times)
             of.case.alerts[kind].message = f"{of.case.id} {news}."
 
-    def word_late_risks(self, alerts: list[Unworded], sent_at: Floats) -> None:
+    def word_late_risks(
+        self, alerts: list[Unworded], sent_at: Floats, snapshot: Snapshot | None
+    ) -> None:
         """Gives each alert the finish and the risk that its case has when it is sent."""
         forecasts = [each.of.forecast for each in alerts]
         times = [each.of.times for each in alerts if each.of.times]
-        current = current_forecasts(forecasts, times, sent_at, self._working_time)
+        current = current_forecasts(forecasts, times, sent_at, self._working_time, snapshot)
         figures = current.late_probability, current.finish[:, MEDIAN], sent_at
         for each, case_times, (risk, finish, now) in zip(
             alerts, times, np.transpose(figures).tolist(), strict=True
         ):
             news = late_risk_news(risk, case_times.due, finish, now, self._zone)
             each.alert.message = each.entry.message = f"{each.alert.case_id} {news}."
+
+    def judge_risks(
+        self, cases: list[Case], now: float, snapshot: Snapshot | None
+    ) -> Iterator[tuple[Case, AlertChange]]:
+        """The `late_risk` alerts that the floor raises or resolves, with no message of the case."""
+        forecasts = [case.forecast for case in cases if case.forecast]
+        times = [case.alert_times for case in cases if case.alert_times]
+        moments = np.full(len(cases), now)
+        current = current_forecasts(forecasts, times, moments, self._working_time, snapshot)
+        for case, own, risk in zip(cases, times, current.late_probability.tolist(), strict=True):
+            if LATE_RISK not in case.alerts and risk >= self._settings.late_threshold:
+                if own.not_before <= now < own.probably_done_at:
+                    own.risky_at, case.warned_at = now, min(case.warned_at, now)
+                    yield case, AlertChange(LATE_RISK, True, LIKELY_LATE)
+            elif LATE_RISK in case.alerts and risk < self._calm and now < own.due:
+                own.risky_at = own.due
+                yield case, AlertChange(LATE_RISK, False, _back_on_track(risk))
 
     def _begins(self, times: AlertTimes, outages: Sequence[Outage]) -> tuple[float, float, float]:
         """When each of `KINDS` begins. A shutdown puts off a stall that was not near its start."""
@@ -166,7 +189,7 @@ class DelayAlerts:
     def _raised_text(self, kind: str, prediction: Prediction, times: AlertTimes) -> str:
         """The alert's message, without the case id."""
         if kind == LATE_RISK:
-            return "is likely to be late"  # `word_late_risks` adds the figures.
+            return LIKELY_LATE
         if kind == OVERDUE:
             return f"is overdue: it was due on {local_time(times.due, self._zone)}"
         booked = local_time(prediction.timestamp.timestamp(), self._zone)
@@ -180,7 +203,7 @@ class DelayAlerts:
             return "has no due date any more"
         if kind == OVERDUE:
             return f"is no longer overdue: it is now due on {local_time(times.due, self._zone)}"
-        return f"is back on track: its risk of being late is {_risk(prediction):.0%}"
+        return _back_on_track(_risk(prediction))
 
 
 def late_risk_news(risk: float, due: float, finish: float, now: float, zone: ZoneInfo) -> str:
@@ -190,6 +213,10 @@ def late_risk_news(risk: float, due: float, finish: float, now: float, zone: Zon
         return f"will be late: it was due on {due_on} and is expected to finish on {finish_on}"
     dates = f"it is due on {due_on} and expected to finish on {finish_on}"
     return f"is {risk:.0%} likely to be late: {dates}"
+
+
+def _back_on_track(risk: float) -> str:
+    return f"is back on track: its risk of being late is {risk:.0%}"
 
 
 def _risk(prediction: Prediction) -> float:

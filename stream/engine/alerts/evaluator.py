@@ -17,6 +17,7 @@ from floorcast.eventlog.date_only import DateOnly
 from floorcast.eventlog.durations import as_datetime
 from floorcast.eventlog.working_time import WorkingTime
 from floorcast.models import Model
+from floorcast.models.floor.snapshot import Snapshot
 from floorcast.rules.rulebook import NO_RULES, Rulebook
 from floorcast.stream.engine.accuracy import ScoredStep
 from floorcast.stream.engine.alerts.delays import KINDS, DelayAlerts
@@ -94,6 +95,7 @@ class AlertEvaluator:
         forecasts: CaseForecasts | None,
         scored: list[ScoredStep],
         clock: ClockReading,
+        snapshot: Snapshot | None,
     ) -> AlertLog:
         log = AlertLog()
         for change in clock.feed_changes:
@@ -105,10 +107,31 @@ class AlertEvaluator:
         self._silent.judge(clock, log)
         self._review_rules(clock, log)
         self._acknowledge(updates, log)
+        self._word_late_risks(clock, snapshot, log)
+        return log
+
+    def follow_floor(
+        self, case_ids: list[str], clock: ClockReading, snapshot: Snapshot | None, log: AlertLog
+    ) -> None:
+        """Judges these cases' risk as the snapshot has it. A backlog may yet bring their steps."""
+        cases = self._cases
+        held = (cases.peek(each) for each in case_ids if each in cases.slots)
+        promised = [case for case in held if case.alert_times and case.alert_times.due < inf]
+        if not promised or clock.silences_until == -inf:
+            return
+        for case, change in self._delays.judge_risks(promised, clock.now, snapshot):
+            cases.keep(case)
+            log.record(CaseAsOf.stored(case), [change], clock.now, AT_THE_END)
+            self._silent.reset_timers(cases.slots[case.id], case, clock.outages)
+        self._word_late_risks(clock, snapshot, log)
+
+    def _word_late_risks(
+        self, clock: ClockReading, snapshot: Snapshot | None, log: AlertLog
+    ) -> None:
         if log.unworded:
             sent_at = np.array([clock.sent_at(*each.place) for each in log.unworded])
-            self._delays.word_late_risks(log.unworded, sent_at)
-        return log
+            self._delays.word_late_risks(log.unworded, sent_at, snapshot)
+            log.unworded = []
 
     def _judge_updates(
         self, updates: CaseUpdates, forecasts: CaseForecasts, clock: ClockReading, log: AlertLog

@@ -60,7 +60,7 @@ def generated_stream(seed):
 def list_and_export(cases, clock, floor):
     """Each order's row and its line of the CSV, by its id."""
     facts, seconds = facts_of([case.dump() for case in cases], 0.5), clock.timestamp()
-    table = outlook_table(facts, seconds, 0.5, floor.working_time())
+    table = outlook_table(facts, seconds, 0.5, floor)
     ranking, rows, lines = rank(facts, [table], seconds, floor), {}, {}
     for group in ("open", "quiet"):
         rows |= {row.case_id: row for row in listing(ranking, PagedOrderFilter(group=group)).orders}
@@ -84,7 +84,7 @@ def test_every_view_gives_the_same_finish_and_risk(model, seed):
     open_orders.add(step)
     cases = [Case.load(engine.case(name).dump()) for name in engine.cases]
     cases = [case for case in cases if not case.has_ended]
-    working_time = engine.floor.working_time()
+    floor = engine.floor
     assert len(cases) >= 5
     for turn, silence in enumerate([0.01, 2.6, 11, 45]):
         clock = (now + timedelta(silence)).replace(microsecond=0)
@@ -93,7 +93,7 @@ def test_every_view_gives_the_same_finish_and_risk(model, seed):
         assert rows.keys() == lines.keys() == written.keys() == {case.id for case in cases}
         for place, outlook in enumerate(engine.outlooks(cases, clock)):
             case, finish, risk = cases[place], outlook.finish, outlook.late_probability
-            page = order_view(case, clock, working_time, DEFAULTS, engine)
+            page = order_view(case, clock, floor, DEFAULTS, engine)
             for view in (rows[case.id], page.outlook, written[case.id]):
                 assert (view.finish, view.late_probability) == (finish, risk)
             assert page.level == rows[case.id].level
@@ -105,14 +105,14 @@ def test_every_view_gives_the_same_finish_and_risk(model, seed):
             assert page.ahead[-1].end == outlook.steps[-1].finish == finish.p50
             dates = [step.finish for step in outlook.steps]
             if place % 4 == turn:  # Questions are slow, so each order is asked at one clock.
-                questions = OrderQuestions(engine, case, clock, working_time)
+                questions = OrderQuestions(engine, case, clock, floor)
                 swept = [questions.what_if({"material": "Titanium"}), questions.sweep("resource")]
                 for answer in (questions.explain(), *swept):
                     assert answer.forecast.finish == finish.p50
                     assert answer.forecast.late_probability == risk
                 dates += [option.forecast.finish for each in swept for option in each.scenarios]
             assert min(dates) >= clock
-            assert is_open(working_time, dates)
+            assert is_open(floor.working_time(), dates)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -128,7 +128,7 @@ def test_a_new_alert_gives_the_page_s_finish_and_risk(model, seed):
                 if alert.timestamp < case.prediction.timestamp:
                     # Only the booking that ended this silence has shown how long it was.
                     case = Case.load(stored[case.id])
-                page = order_view(case, clock, engine.floor.working_time(), DEFAULTS, engine)
+                page = order_view(case, clock, engine.floor, DEFAULTS, engine)
                 finish, risk = page.outlook.finish.p50, page.outlook.late_probability
                 assert f"finish on {finish:%a %d %b %Y %H:%M}" in alert.message
                 assert (
@@ -150,7 +150,7 @@ def test_the_forecast_command_gives_the_page_s_finish_and_risk(model, model_stor
     engine.step(messages, WALL)
     for order in orders:
         case = engine.case(order.case_id)
-        page = order_view(case, now, engine.floor.working_time(), DEFAULTS, engine).outlook
+        page = order_view(case, now, engine.floor, DEFAULTS, engine).outlook
         assert (order.finish, order.steps) == (page.finish, page.steps)
         assert order.late_probability == page.late_probability
 
@@ -167,7 +167,7 @@ def questions_on(model, messages, silence):
     engine = Engine(model)
     engine.step(messages, WALL)
     clock = WEDNESDAY + timedelta(silence)
-    return OrderQuestions(engine, engine.case("WO"), clock, engine.floor.working_time())
+    return OrderQuestions(engine, engine.case("WO"), clock, engine.floor)
 
 
 @pytest.mark.parametrize("silence", [0.2, 5])
@@ -197,8 +197,8 @@ def test_a_cluster_s_board_knows_the_workers_hours_and_closures(model):
     changelog._take(SimpleNamespace(key=PROGRESS_KEY, value=progress, partition=0))
     changelog._not_yet = None
     case, clock = worker.case("WO"), WEDNESDAY + timedelta(13)
-    board = OrderQuestions(changelog.engine(), case, clock, changelog.floor().working_time())
-    own = OrderQuestions(worker, case, clock, worker.floor.working_time())
+    board = OrderQuestions(changelog.engine(), case, clock, changelog.floor())
+    own = OrderQuestions(worker, case, clock, worker.floor)
     assert board.sweep("material") == own.sweep("material")
 
 
@@ -212,7 +212,7 @@ def test_a_new_model_s_other_opinion_is_no_effect_of_an_option(model, shop_event
         engine.outlooks_of([case.history()], case, clock),
     )
     assert anew.finish != page.finish
-    questions = OrderQuestions(engine, case, clock, engine.floor.working_time())
+    questions = OrderQuestions(engine, case, clock, engine.floor)
     [same] = questions.what_if({"material": "Steel"}).scenarios
     assert (same.forecast.finish, same.days, same.risk_points) == (page.finish.p50, 0, 0)
 

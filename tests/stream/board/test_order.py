@@ -24,10 +24,10 @@ def test_bookings_in_a_row_are_one_step_and_none_ahead_is_in_the_past(board, mod
     steps = [board.step("WO", name, resource=f"M{n}") for n, name in enumerate(names)]
     plan = Order("WO", board.now, route=[*names, "Milling", "Milling", "Grinding", "Packing"])
     engine.step([*steps, plan], board.now)
-    case, working_time = engine.case("WO"), engine.floor.working_time()
+    case, floor = engine.case("WO"), engine.floor
     for silence in (0, 20):
         clock = board.now + timedelta(silence)
-        view = order_view(case, clock, working_time, DEFAULTS, None)
+        view = order_view(case, clock, floor, DEFAULTS, None)
         assert [(s.activity, s.resources) for s in view.done] == [
             ("Sawing", ["M0"]),
             ("Turning", ["M1", "M2"]),
@@ -71,7 +71,7 @@ def test_a_late_risk_alert_gives_the_finish_that_the_page_gives(board, model):
     engine = Engine(model)
     engine.step([board.step("WO", due=1)], board.now)
     case, clock = engine.case("WO"), board.now + timedelta(6)
-    view = order_view(case, clock, engine.floor.working_time(), DEFAULTS, engine)
+    view = order_view(case, clock, engine.floor, DEFAULTS, engine)
     [alert] = view.outlook.alerts
     finish = local_time(view.outlook.finish.p50.timestamp(), UTC)
     assert finish in alert.message and finish not in case.alerts["late_risk"].message
@@ -89,7 +89,7 @@ def test_a_part_packed_order_says_how_much_is_packed(board, model, monkeypatch, 
     monkeypatch.setattr(model.card, "inferred_end", InferredEnd(end_quantity=rule))
     engine = Engine(model)
     engine.step([board.step("WO", "Packing", attributes={"packed": packed})], board.now)
-    view = order_view(engine.case("WO"), board.now, engine.floor.working_time(), DEFAULTS, engine)
+    view = order_view(engine.case("WO"), board.now, engine.floor, DEFAULTS, engine)
     assert view.shortfall == (want and Shortfall(*want))
 
 
@@ -97,7 +97,7 @@ def test_no_alert_calls_a_probably_finished_order_late(board, model):
     engine = Engine(model)
     engine.step(board.unmarked_end("WO", ago=0, due=-1), board.now)
     case, clock = engine.case("WO"), board.now + timedelta(9)
-    view = order_view(case, clock, engine.floor.working_time(), DEFAULTS, engine)
+    view = order_view(case, clock, engine.floor, DEFAULTS, engine)
     assert view.outlook.state == "probably done"
     assert {alert.message for alert in view.outlook.alerts} == {f"WO {PROBABLY_DONE}."}
 

@@ -21,7 +21,7 @@ from floorcast.stream.engine.case import DAILY_FORECAST
 def accuracy_of(story, settings=DEFAULTS):
     facts, engine = facts_of(list(story.records.values()), 0.5), story.engine
     unended = facts.drop_nulls("outlook_part")
-    table = outlook_table(unended, engine.clock, 0.5, engine.floor.working_time())
+    table = outlook_table(unended, engine.clock, 0.5, engine.floor)
     return accuracy(rank(facts, [table], engine.clock, engine.floor), settings, engine)
 
 

@@ -1,0 +1,110 @@
+"""A job is an open order as the floor sees it: the work that it has left, and its urgency."""
+
+import struct
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple, Self
+from zlib import crc32
+
+import numpy as np
+from msgspec import Struct
+
+from floorcast.eventlog.arrays import Floats, Ints
+from floorcast.eventlog.durations import HOUR
+from floorcast.eventlog.messages.schema import Attributes, PlannedStep
+from floorcast.eventlog.vocabulary import as_category
+from floorcast.models.floor.floor_model import FloorModel, Operation
+
+JOB_STEP = np.dtype([("activity", "<u4"), ("machine", "<u4"), ("family", "<u4"), ("work", "<f4")])
+"""Names are stored as their `name_code`, so a job still holds under another version of the model.
+`machine` is 0 unless one is planned, and `family` is what decides a setup."""
+RUSHED = -1
+"""The priority of an order that goes before all others."""
+
+_pack_step = struct.Struct("<3If").pack
+_NEW_OPERATION = Operation()
+
+
+@lru_cache(10_000)
+def name_code(name: str | None) -> int:
+    return crc32(name.encode()) if name else 0
+
+
+class Job(Struct, array_like=True, gc=False):
+    """It is stored with its case. Times are epoch seconds."""
+
+    seed: int
+    """It comes from the case's id, so the order has the same luck in every simulation."""
+    arrival: float
+    """When it began to wait for its next step."""
+    due: float
+    priority: int
+    steps: bytes
+    """Each packed as a `JOB_STEP`."""
+
+
+class JobTable(NamedTuple):
+    """Some jobs as columns."""
+
+    seed: Ints
+    arrival: Floats
+    due: Floats
+    priority: Ints
+    lengths: Ints
+    steps: np.ndarray
+    """All the jobs' steps, end to end."""
+
+    @classmethod
+    def of(cls, jobs: Sequence[Job]) -> Self:
+        rows = [(job.seed, job.arrival, job.due, job.priority, len(job.steps)) for job in jobs]
+        seed, arrival, due, priority, size = np.array(rows, np.float64).reshape(-1, 5).T.copy()
+        steps = np.frombuffer(b"".join([job.steps for job in jobs]), JOB_STEP)
+        lengths = size.astype(np.int64) // JOB_STEP.itemsize
+        return cls(seed.astype(np.int64), arrival, due, priority.astype(np.int64), lengths, steps)
+
+    @property
+    def firsts(self) -> Ints:
+        """Where each job's steps begin."""
+        firsts: Ints = self.lengths.cumsum() - self.lengths
+        return firsts
+
+
+class JobMaker:
+    def __init__(self, floor: FloorModel) -> None:
+        self._floor, self._attributes = floor, floor.attributes
+        self._setups = {a: c.setup_attribute for c in floor.centres for a in c.activities}
+
+    def relevant(self, attributes: Attributes) -> Attributes:
+        """The attributes that a job depends on."""
+        return {n: value for n in self._attributes if (value := attributes.get(n)) is not None}
+
+    def job(
+        self,
+        case_id: str,
+        arrival: float,
+        due: float,
+        route: Iterable[str],
+        attributes: Attributes,
+        planned: Sequence[PlannedStep] = (),
+    ) -> Job:
+        """`planned` is what is left of the order's planned route. Its hours and machines count."""
+        steps, plan = [], list(planned)
+        for activity in route:
+            step = next((each for each in plan if each.activity == activity), None)
+            if step:
+                plan.remove(step)
+            if step and step.hours is not None:
+                work = step.hours * HOUR
+            else:
+                work = self._floor.operations.get(activity, _NEW_OPERATION).work.of(attributes)
+            setup = self._setups.get(activity)
+            family = name_code(as_category(attributes.get(setup))) if setup else 0
+            machine = name_code(step.resource) if step else 0
+            steps.append(_pack_step(name_code(activity), machine, family, min(work, 1e9)))
+        return Job(crc32(case_id.encode()), arrival, due, self._rank(attributes), b"".join(steps))
+
+    def _rank(self, attributes: Attributes) -> int:
+        if not (priority := self._floor.priority):
+            return 0
+        value = as_category(attributes.get(priority.attribute))
+        return priority.ranks.get(value, priority.usual_rank)

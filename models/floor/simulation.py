@@ -1,0 +1,291 @@
+"""Simulates the floor from its present state, and makes a snapshot of the result."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
+from math import inf
+from operator import attrgetter
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from floorcast.eventlog import Availability
+from floorcast.eventlog.arrays import Bools, Floats
+from floorcast.eventlog.durations import HOUR, WEEK
+from floorcast.eventlog.working_time import WorkingTime
+from floorcast.models.floor import kernels
+from floorcast.models.floor.floor_model import FloorModel
+from floorcast.models.floor.jobs import Job, JobMaker, JobTable, name_code
+from floorcast.models.floor.machines import WITNESSES, MachineState
+from floorcast.models.floor.snapshot import CentreLoad, Snapshot, find_codes
+
+RUNS = 15
+MOST_STEPS = 300_000  # In all runs together. A large floor has fewer runs, and needs fewer.
+MOST_JOBS = 10_000  # Of more, an even sample is simulated, with work to make up for the rest.
+MOST_WAITS = 30_000  # This keeps a snapshot within 120 kB.
+DUE_LEVELS = 12
+TIME_RATIO, MOST_TIMES = 1.3, 30  # Each time in the table lies so much further off than the last.
+NEW_ORDERS = 4000  # So many are drawn once, and each run takes another stretch of them.
+FRESH_PERIODS = 16
+LEAST_BREAKDOWN_CHANCE = 0.002  # A machine that has never failed may still have stopped.
+PLANNED_SPREAD = 0.2  # Of a step that the log has never shown.
+
+
+class FloorNow(NamedTuple):
+    """All that a simulation starts from."""
+
+    time: float
+    jobs: Sequence[Job]
+    """The orders that are neither held, dormant nor probably done."""
+    machines: Mapping[str, MachineState]
+    availability: Iterable[Availability]
+    hours: WorkingTime
+
+
+class Runs(NamedTuple):
+    """What happened in the runs. Times are seconds of work from the present."""
+
+    turns: list[np.ndarray]
+    """Each run's `kernels.TURN`s. A step past the end of `steps` is one of a new order."""
+    steps: np.ndarray
+    """The present orders' steps, as `kernels.STEP`s."""
+    jobs: JobTable
+    """The present orders that took part."""
+    able: Bools
+    """[queues, machines]. Machines are numbered as in `Simulation.machines`."""
+    queue_of: dict[int, int]
+    """By the `name_code` of an activity or of a planned machine."""
+    horizon: float
+    """New orders came until then."""
+
+
+class Simulation:
+    """The same floor in the same state always gives the same result."""
+
+    def __init__(self, floor: FloorModel) -> None:
+        self.floor = floor
+        self.machines = [name for centre in floor.centres for name in centre.machines]
+        self.centre_of = np.array([n for n, c in enumerate(floor.centres) for _ in c.machines], int)
+        """For each machine."""
+        centres = self._centres = [floor.centres[number] for number in self.centre_of]
+        self._by_due = np.array([centre.served_by == "due" for centre in centres], bool)
+        self._machine_of = {name_code(name): number for number, name in enumerate(self.machines)}
+        operations = sorted((name_code(name), each) for name, each in floor.operations.items())
+        self._codes = np.array([code for code, _ in operations], np.int64)
+        self._spreads = np.array([*(each.work.spread for _, each in operations), PLANNED_SPREAD])
+        self._groups = {
+            code: tuple(sorted(self._machine_of[name_code(name)] for name in each.machines))
+            for code, each in operations
+            if each.machines
+        }
+        stays = {name_code(a): centre.long_stay for centre in centres for a in centre.activities}
+        self._long_stays = np.array([*(stays.get(code, inf) for code, _ in operations), inf])
+        self._new_steps, self._new_arrivals = self._draw_new_orders()
+
+    def snapshot(self, now: FloorNow, runs: Runs | None = None) -> Snapshot:
+        runs, floor = runs or self.run(now), self.floor
+        able, by_due = runs.able, (runs.able & self._by_due).any(1)
+        known = floor.priority.ranks.values() if floor.priority else [0]
+        priorities = sorted({*known, *runs.jobs.priority.tolist()})
+        ranks, times = np.array(priorities) * kernels.PRIORITY_GAP, self._times(runs)
+        levels = min(DUE_LEVELS, MOST_WAITS // (len(able) * len(ranks) * len(times) + 1))
+        dues = self._due_levels(runs, levels) if by_due.any() else np.zeros(1)
+        waits = np.empty((len(runs.turns), len(able), len(ranks), len(dues), len(times)))
+        for turns, table in zip(runs.turns, waits, strict=True):
+            kernels.tabulate_waits(turns, able, by_due, ranks, dues, times, table)
+        packed, codes = waits.mean(0).astype(np.float32).tobytes(), sorted(runs.queue_of)
+        period, moment = floor.period_with(len(now.jobs)), np.array([now.time])
+        to_boundary = period - now.hours.worked(moment) % period
+        return Snapshot.of_usual_load(
+            floor,
+            codes,
+            id=crc32(packed, crc32(repr(now.time).encode())),
+            time=now.time,
+            renew_at=float(now.hours.date_after(moment, to_boundary, np.nan * moment)[0]),
+            fresh_seconds=FRESH_PERIODS * period,
+            queues=[runs.queue_of[code] for code in codes],
+            priorities=priorities,
+            dues=dues.tolist(),
+            times=times.tolist(),
+            waits=packed,
+            centres=self._loads(runs, now.hours),
+        )
+
+    def warm_up(self, hours: WorkingTime) -> None:
+        """Has Numba load its loops now, or compile them, so that no event waits for that."""
+        no_job = JobTable.of([Job(0, 0, 0, 0, b"")])
+        self.snapshot(FloorNow(0, [], {}, (), hours)).walk(no_job, no_job.arrival, hours)
+
+    def run(self, now: FloorNow, count: int = RUNS) -> Runs:
+        """Runs the floor on so many times, or fewer if it is very full."""
+        origin = float(now.hours.worked(now.time))
+        jobs, weight = self._taking_part(now)
+        queue_of, able = self._queues(set(jobs.steps["machine"].tolist()))
+        arrival, due = now.hours.worked(np.stack([jobs.arrival, jobs.due])) - origin
+        jobs = jobs._replace(arrival=arrival, due=np.where(due < inf, due, self._due(arrival)))
+        present = self._steps(jobs, queue_of, able)
+        present["work"] *= np.where(present["queue"] < 0, 1, weight)
+        machines, periods = self._machine_table(now, origin), self._periods(now, origin)
+        horizon, all_turns = self._horizon(present, able, periods), []
+        for run in range(count):
+            steps = np.concatenate([present, self._new_orders(run, horizon)])
+            steps["seed"] = steps["seed"] * 1024 + run
+            all_turns.append(np.empty(len(steps) + len(machines), kernels.TURN))
+            kernels.run_floor(steps, machines.copy(), able, periods.copy(), all_turns[-1])
+            if run >= 2 and sum(map(len, all_turns)) > MOST_STEPS * count / RUNS:
+                break
+        return Runs(all_turns, present, jobs, able, queue_of, horizon)
+
+    def _taking_part(self, now: FloorNow) -> tuple[JobTable, int]:
+        """The jobs to simulate, and how many each stands for.
+
+        One that many later orders have passed is set aside or finished, though nobody has said so.
+        """
+        weight = len(now.jobs) // MOST_JOBS + 1
+        sample = [job for job in now.jobs if job.steps and job.seed % weight == 0]
+        sample.sort(key=attrgetter("seed", "arrival"))
+        jobs, served_until = JobTable.of(sample), np.full(len(self._codes) + 1, -inf)
+        for centre in self.floor.centres:
+            states = map(now.machines.get, centre.booked_as)
+            arrivals = [min(s.arrivals) for s in states if s and len(s.arrivals) == WITNESSES]
+            if arrivals and centre.served_by == "arrival":
+                places = self._codes.searchsorted([*map(name_code, centre.activities)])
+                served_until[places] = max(arrivals)
+        next_steps = find_codes(self._codes, jobs.steps["activity"][jobs.firsts])
+        own, served = now.hours.worked(np.stack([jobs.arrival, served_until[next_steps]]))
+        is_passed = served - own > self._long_stays[next_steps]
+        return JobTable.of(list(compress(sample, ~is_passed))) if is_passed.any() else jobs, weight
+
+    def _queues(self, planned: set[int]) -> tuple[dict[int, int], Bools]:
+        """A queue for each group of machines that an activity or a plan asks for."""
+        named = sorted(planned & self._machine_of.keys() - self._groups.keys())
+        groups = self._groups | {code: (self._machine_of[code],) for code in named}
+        numbers = {group: number for number, group in enumerate(dict.fromkeys(groups.values()))}
+        able = np.zeros((len(numbers), len(self.machines)), bool)
+        for group, number in numbers.items():
+            able[number, group] = True
+        return {code: numbers[group] for code, group in groups.items()}, able
+
+    def _steps(self, jobs: JobTable, queue_of: dict[int, int], able: Bools) -> np.ndarray:
+        """The jobs' steps as the kernel takes them. The jobs' times must be in work."""
+        codes, lengths, firsts = np.array(sorted(queue_of), np.int64), jobs.lengths, jobs.firsts
+        queues = np.array([*(queue_of[code] for code in codes.tolist()), -1])
+        planned, known = (find_codes(codes, jobs.steps[name]) for name in ("machine", "activity"))
+        steps = np.empty(len(jobs.steps), kernels.STEP)
+        steps["queue"] = queues[np.where(planned < 0, known, planned)]
+        steps["work"], steps["family"] = jobs.steps["work"], jobs.steps["family"]
+        steps["spread"] = self._spreads[find_codes(self._codes, jobs.steps["activity"])]
+        steps["by_due"] = np.append((able & self._by_due).any(1), False)[steps["queue"]]
+        steps["rank"] = (jobs.priority * kernels.PRIORITY_GAP).repeat(lengths)
+        steps["rank"] += jobs.due.repeat(lengths) * steps["by_due"]
+        # Counted from its route's end, a step keeps its luck while the order moves on.
+        to_go = (firsts + lengths - 1).repeat(lengths) - np.arange(len(steps))
+        steps["seed"], steps["is_last"] = jobs.seed.repeat(lengths) * 256 + to_go, to_go == 0
+        steps["arrival"] = np.nan
+        steps["arrival"][firsts] = jobs.arrival
+        return steps
+
+    def _due(self, arrival: Floats) -> Floats:
+        return arrival + self.floor.lead_time
+
+    def _draw_new_orders(self) -> tuple[np.ndarray, Floats]:
+        """The steps of a long stream of orders, and for each step its order's arrival."""
+        floor, maker, random = self.floor, JobMaker(self.floor), np.random.default_rng(0)
+        patterns = [
+            maker.job("", 0, floor.lead_time if allowed is None else allowed, route, attributes)
+            for route, attributes, allowed in floor.new_orders
+        ]
+        rounds = -(-NEW_ORDERS // len(patterns)) if patterns else 0
+        drawn = [
+            patterns[each] for _ in range(rounds) for each in random.permutation(len(patterns))
+        ]
+        jobs, arrival = (
+            JobTable.of(drawn),
+            random.exponential(floor.arrival_gap, len(drawn)).cumsum(),
+        )
+        jobs = jobs._replace(seed=np.arange(len(drawn)), arrival=arrival, due=jobs.due + arrival)
+        return self._steps(jobs, *self._queues(set())), arrival.repeat(jobs.lengths)
+
+    def _new_orders(self, run: int, horizon: float) -> np.ndarray:
+        """The steps of the orders that are released during a run."""
+        start = (run * 0.618 % 1) * self.floor.arrival_gap * NEW_ORDERS / 2
+        first, last = self._new_arrivals.searchsorted([start, start + horizon])
+        steps = self._new_steps[first:last].copy()
+        steps["arrival"] -= start
+        steps["rank"] -= start * steps["by_due"]
+        return steps
+
+    def _machine_table(self, now: FloorNow, origin: float) -> np.ndarray:
+        rows, done = [], []
+        for number, (name, centre) in enumerate(zip(self.machines, self._centres, strict=True)):
+            state = now.machines.get(name if centre.has_resources else centre.activities[0])
+            breakdown = max(centre.breakdown_chance, LEAST_BREAKDOWN_CHANCE)
+            repair = max(centre.repair_seconds or centre.long_stay, 1)
+            family = state.family if state else 0
+            seed = number << 50
+            rows.append((seed, 0, family, centre.batch, centre.setup_seconds, breakdown, repair))
+            done.append(state.done if state else -inf)
+        machines = np.array(rows, kernels.MACHINE)
+        machines["free"] = (now.hours.worked(done) - origin).clip(-1e9, self.floor.period)
+        return machines
+
+    def _periods(self, now: FloorNow, origin: float) -> np.ndarray:
+        """[machines, any]: the declared outages and extra shifts, in order of their start."""
+        periods: list[list[tuple[float, float, float]]] = [[] for _ in self.machines]
+        for each in now.availability:
+            if not (each.resource and each.start and each.end) or each.withdrawn:
+                continue
+            begins, ends = each.start.timestamp(), each.end.timestamp()
+            if each.available:  # Only what is left of an extra shift still adds work.
+                begins = max(begins, now.time)
+            start, end = (now.hours.worked([begins, max(begins, ends)]) - origin).tolist()
+            extra = max(ends - begins, 0) - (end - start)
+            for number in self.machines_named(each.resource):
+                periods[number].append((start, start, extra) if each.available else (start, end, 0))
+        table = np.full((len(periods), max(map(len, periods), default=0)), inf, kernels.PERIOD)
+        for row, own in zip(table, periods, strict=True):
+            row[: len(own)] = sorted(own)
+        return table
+
+    def machines_named(self, name: str) -> list[int]:
+        """The machine of this name, or else the machines of the work centre."""
+        if name_code(name) in self._machine_of:
+            return [self._machine_of[name_code(name)]]
+        return [number for number, centre in enumerate(self._centres) if centre.name == name]
+
+    def _horizon(self, steps: np.ndarray, able: Bools, periods: np.ndarray) -> float:
+        """About how long the present orders will be on the floor."""
+        work = np.bincount(steps["queue"] + 1, steps["work"], len(able) + 1)[1:]
+        batches = np.array([centre.batch for centre in self._centres])
+        horizon = 1.5 * self.floor.lead_time + (work / (able @ batches)).max(initial=0)
+        for start, end, _ in np.sort(periods, axis=None).tolist():
+            horizon += (
+                max(end - max(start, 0), 0) * (end < horizon + 4 * WEEK) if start < horizon else 0
+            )
+        return float(max(horizon, self.floor.period))
+
+    def _times(self, runs: Runs) -> Floats:
+        """The arrivals that the table has a column for. They lie closest around the present."""
+        longest = -runs.jobs.arrival.min(initial=0), runs.horizon
+        unit = max(self.floor.period / 2, max(longest) / TIME_RATIO**MOST_TIMES)
+        ladder = unit * (TIME_RATIO ** np.arange(MOST_TIMES + 2) - 1)
+        past, future = (ladder[: ladder.searchsorted(each) + 1] for each in longest)
+        return np.concatenate([-past[:0:-1], future])
+
+    def _due_levels(self, runs: Runs, count: int) -> Floats:
+        """The due dates that the table has a row for. Most lie among the present orders'."""
+        dues, last = runs.jobs.due, runs.horizon + 2 * self.floor.lead_time
+        known = np.quantile(np.append(dues, 0), np.linspace(0, 1, max(count - 1, 1)))
+        return np.append(known, max(last, known[-1] + 1))
+
+    def _loads(self, runs: Runs, hours: WorkingTime) -> list[CentreLoad]:
+        count, week = len(self.floor.centres), WEEK * hours.timetable.open_share
+        next_steps = runs.steps[runs.jobs.firsts]
+        here = np.append(self.centre_of[runs.able.argmax(1)], count)[next_steps["queue"]]
+        waiting, work = (np.bincount(here, each, count + 1) for each in (None, next_steps["work"]))
+        turns = runs.turns[0][runs.turns[0]["machine"] >= 0]
+        idle = turns["taken"].clip(0, week) - turns["idle_since"].clip(0, week)
+        idle = np.bincount(self.centre_of[turns["machine"]], idle, count)
+        busy = 1 - idle / week / np.bincount(self.centre_of, minlength=count)
+        names = [centre.name for centre in self.floor.centres]
+        return list(map(CentreLoad, names, waiting.tolist(), (work / HOUR).tolist(), busy.tolist()))

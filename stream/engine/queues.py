@@ -1,0 +1,128 @@
+"""The sixth stage: keeps the state of the floor, and makes a snapshot of it now and then."""
+
+from copy import copy
+from math import inf
+from typing import TYPE_CHECKING, Self
+
+from floorcast.eventlog import Event
+from floorcast.eventlog.durations import DAY
+from floorcast.eventlog.working_time import WorkingTime
+from floorcast.models import Model
+from floorcast.models.floor.jobs import Job
+from floorcast.models.floor.machines import Machines, MachineTracker
+from floorcast.models.floor.snapshot import Snapshot
+from floorcast.stream.engine.availability import Availabilities
+from floorcast.stream.engine.case import Case
+from floorcast.stream.engine.forecasts import CaseForecasts
+from floorcast.stream.engine.updates import CaseUpdates
+
+if TYPE_CHECKING:
+    from floorcast.models.floor.simulation import Simulation
+
+MAX_REVIEWED = 2000
+"""A step looks at so many orders' risk under a new snapshot, so that it holds nothing up."""
+PROBABLY = 0.5
+
+
+class OpenJobs:
+    """The jobs of the orders that are open and not on hold."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[str, tuple[Job, float]] = {}
+
+    def note(self, case: Case) -> None:
+        part, times = case.forecast and case.forecast.floor, case.alert_times
+        if part and times and not times.held and times.end_probability < PROBABLY:
+            self._jobs[case.id] = part.job, min(times.probably_done_at, times.dormant_at)
+        else:
+            self._jobs.pop(case.id, None)
+
+    def forget(self, case_ids: list[str]) -> None:
+        for case_id in case_ids:
+            self._jobs.pop(case_id, None)
+
+    def at(self, now: float) -> dict[str, Job]:
+        """By case id, those that are neither dormant nor probably done by then."""
+        return {case_id: job for case_id, (job, until) in self._jobs.items() if now < until}
+
+
+class FloorQueues:
+    """It does nothing unless the model's floor is proven."""
+
+    def __init__(self, makes_snapshots: bool) -> None:
+        """An engine that holds only some of the cases makes none, and is given them."""
+        self._makes_snapshots = makes_snapshots
+        self.jobs, self.machines = OpenJobs(), Machines()
+        self.snapshot: Snapshot | None = None
+        self.simulation: Simulation | None = None
+        self.unreviewed: list[str] = []
+        """The cases whose risk has not been looked at since the latest snapshot."""
+        self.due_at = inf
+        """A step at or after this time brings the next snapshot."""
+
+    def use(self, model: Model, hours: WorkingTime) -> None:
+        floor, self._hours = model.card.floor, hours
+        if not (floor and floor.is_proven):
+            self.simulation, self.machines = None, {}
+        elif not self.simulation or self.simulation.floor is not floor:
+            from floorcast.models.floor.simulation import Simulation  # Numba is slow to import.
+
+            self.simulation, self._tracker = Simulation(floor), MachineTracker(floor)
+            self.simulation.warm_up(hours)
+        self.take(self.snapshot)
+
+    def take(self, snapshot: Snapshot | None) -> None:
+        """Has forecasts use this snapshot from now on."""
+        self.snapshot = snapshot if self.simulation else None
+        self.due_at = inf
+        if self.simulation and self._makes_snapshots:
+            self.due_at = snapshot.renew_at if snapshot else -inf
+
+    def frozen(self) -> Self:
+        """One for a scratch engine, which keeps to this snapshot."""
+        frozen = copy(self)
+        frozen._makes_snapshots, frozen.due_at = False, inf
+        frozen.jobs, frozen.machines, frozen.unreviewed = OpenJobs(), {}, []
+        return frozen
+
+    def is_due_after(self, message: object) -> bool:
+        return isinstance(message, Event) and message.timestamp.timestamp() >= self.due_at
+
+    def renew_at_once(self) -> None:
+        self.due_at = -inf if self.due_at < inf else inf
+
+    def note(self, updates: CaseUpdates, forecasts: CaseForecasts) -> None:
+        if not self.simulation:
+            return
+        rows = zip(updates.steps, forecasts.previous, updates.is_message.tolist(), strict=True)
+        for step, previous, is_message in rows:
+            if step and is_message:
+                part = previous and previous.floor
+                self._tracker.note(self.machines, step, part.job if part else None)
+        for case in updates.last_cases:
+            self.jobs.note(case)
+
+    def renew(self, now: float, availability: Availabilities) -> bool:
+        """Makes a snapshot if one is due. `now` is the time of the latest step."""
+        if not self.simulation or now < self.due_at or now == -inf:
+            return False
+        from floorcast.models.floor.simulation import FloorNow
+
+        jobs = list(self.jobs.at(now).values())
+        floor = FloorNow(now, jobs, self.machines, availability.values(), self._hours)
+        self.take(self.simulation.snapshot(floor))
+        self.review_all()
+        return True
+
+    def review_all(self) -> None:
+        """Begins to look at every order's risk under the snapshot."""
+        if self.snapshot:
+            # A booking with a mistyped date must not stand as its machine's latest for long.
+            latest = self.snapshot.time + DAY
+            self.machines = {n: each for n, each in self.machines.items() if each.done < latest}
+            self.unreviewed = sorted(self.jobs.at(self.snapshot.time))
+
+    def take_unreviewed(self) -> list[str]:
+        taken = self.unreviewed[-MAX_REVIEWED:]
+        del self.unreviewed[-MAX_REVIEWED:]
+        return taken

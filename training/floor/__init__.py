@@ -1,0 +1,1 @@
+"""Learns the floor from a log, and how far its simulation deserves to count."""

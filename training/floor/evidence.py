@@ -1,0 +1,138 @@
+"""Learns the floor, and lets it count as far as it helps on cases that training held out."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from floorcast.eventlog.arrays import Bools, Floats, Ints
+from floorcast.models import Model
+from floorcast.models.floor.floor_model import FloorModel, FloorWeight, Spread
+from floorcast.models.floor.settings import FloorSettings
+from floorcast.models.floor.snapshot import blended
+from floorcast.models.quantiles import LEVELS, MEDIAN, REPORTED
+from floorcast.training.examples import History
+from floorcast.training.floor.centres import learn_floor
+from floorcast.training.floor.playing import Played, play_floor
+from floorcast.training.scoring import ForecastTable, Outcomes
+
+PLAYED_EVENTS = 12_000
+MIN_HELD_OUT_EVENTS = 200
+MIN_GAIN = 0.02  # The simulation takes time, so it must lower the error by this share.
+# A gain that comes from few stretches of the held-out time may be luck, and must be larger.
+STRETCHES, MIN_WON_STRETCHES, SURE_GAIN = 4, 3, 0.1
+SHARES = np.arange(11) / 10
+EVENTS_A_KNOT, MOST_KNOTS = 400, 8
+
+
+class WeighedFloor(NamedTuple):
+    floor: FloorModel
+    on_trial: FloorModel
+    """The same as it was learned before the held-out cases, so that they can score it."""
+
+
+def fit_floor(
+    model: Model,
+    history: History,
+    held_out: Ints,
+    released: Mapping[str, float],
+    settings: FloorSettings | None = None,
+) -> WeighedFloor:
+    """`history` must have every case of its time, and `model` must not know those held out."""
+    traces, hours, vocabulary = history.traces, model.working_time(), model.card.vocabulary
+    floor = learn_floor(traces, history.unfinished, released, vocabulary, hours, settings)
+    if not floor.centres or sum(len(traces[case]) for case in held_out) < MIN_HELD_OUT_EVENTS:
+        return WeighedFloor(floor, floor)
+    times = np.sort([event.timestamp.timestamp() for trace in traces for event in trace])
+    until = max(traces[case][-1].timestamp.timestamp() for case in held_out)
+    last = times.searchsorted(traces[held_out[-1]][0].timestamp.timestamp())
+    since = times[max(last - PLAYED_EVENTS, len(times) // 10)]
+
+    cut = traces[held_out[0]][0].timestamp
+    before = [[e for e in trace if e.timestamp <= cut] for trace in traces[: held_out[0] + 1]]
+    unfinished = [
+        history.unfinished[n] or len(each) < len(traces[n]) for n, each in enumerate(before)
+    ]
+    on_trial = learn_floor(before, unfinished, released, vocabulary, hours, settings)
+    played = play_floor(model, on_trial, traces, since, min(until, times[-1]))
+    truths = _truths(model, history, played)
+    is_known = ~np.isnan(truths[1]) & (played.case <= held_out[-1])
+    is_held_out = is_known & np.isin(played.case, held_out)
+    is_earlier = is_known & ~is_held_out
+    if not (on_trial.centres and is_held_out.any()):
+        return WeighedFloor(floor, floor)
+
+    tried, final, gains = [], [], []
+    for own, simulated, truth in zip(played.own, played.simulated, truths, strict=True):
+        spread = _fit_spread(simulated, truth, is_earlier)
+        share, gain = _fit_share(own, spread(simulated), truth, is_held_out, is_earlier)
+        tried.append(FloorWeight(share, spread))
+        final.append(FloorWeight(share, _fit_spread(simulated, truth, is_known)))
+        gains.append(gain)
+    floor.gain = gains[1]
+    if tried[1].share:
+        (on_trial.next_time, on_trial.remaining), (floor.next_time, floor.remaining) = tried, final
+    return WeighedFloor(floor, on_trial)
+
+
+def with_floor(
+    table: ForecastTable, model: Model, floor: FloorModel | None, outcomes: Outcomes
+) -> ForecastTable:
+    """The model's forecasts for these outcomes, with the share that this floor has in them."""
+    if not (floor and floor.is_proven and len(outcomes)):
+        return table
+    traces, cases, hours = outcomes.history.traces, outcomes.cases, model.working_time()
+    times = np.array(
+        [outcomes.traces[t][p - 1].timestamp.timestamp() for t, p in outcomes.prefixes()]
+    )
+    played = play_floor(model, floor, traces, times.min(), times.max())
+    row_of = {pair: row for row, pair in enumerate(zip(played.case, played.position, strict=True))}
+    rows = [row_of[cases[trace], position] for trace, position in outcomes.prefixes()]
+    seconds = []
+    for own, simulated, weight in zip(played.own, played.simulated, floor.weights, strict=True):
+        work = blended(own[rows], weight.spread(simulated[rows]), weight.share)[:, REPORTED]
+        seconds.append(hours.date_after(times, work, times) - times[:, None])
+    return table._replace(next_seconds=np.minimum(*seconds), remaining_seconds=seconds[1])
+
+
+def _truths(model: Model, history: History, played: Played) -> Floats:
+    """[2, events]: the work to the next step and to the end, or NaN if there is no such end."""
+    moments = []
+    for case, position in zip(played.case.tolist(), played.position.tolist(), strict=True):
+        trace = history.traces[case]
+        goes_on = position < len(trace) and not history.unfinished[case]
+        steps = (position - 1, position, -1) if goes_on else ()
+        moments.append([trace[step].timestamp.timestamp() for step in steps] or [np.nan] * 3)
+    worked = model.working_time().worked(np.transpose(moments))
+    truths: Floats = worked[1:] - worked[0]
+    return truths
+
+
+def _fit_spread(simulated: Floats, truth: Floats, is_used: Bools) -> Spread:
+    """The quantiles of the truth over the simulated time, for short times and for long ones."""
+    rows = np.flatnonzero(is_used & (simulated > 0))
+    if len(rows) < EVENTS_A_KNOT:
+        return Spread()
+    groups = np.array_split(
+        rows[simulated[rows].argsort()], min(len(rows) // EVENTS_A_KNOT, MOST_KNOTS)
+    )
+    ratios = [np.quantile(truth[each] / simulated[each], LEVELS).round(4) for each in groups]
+    seconds = tuple(float(np.median(simulated[each])) for each in groups)
+    return Spread(seconds, tuple(tuple(each.tolist()) for each in ratios))
+
+
+def _fit_share(
+    own: Floats, simulated: Floats, truth: Floats, is_held_out: Bools, is_earlier: Bools
+) -> tuple[float, float]:
+    """The floor's share, or 0 if it does not clearly help, and its gain on the held-out cases.
+
+    The other members have learned the earlier cases. What the floor wins even there, it keeps.
+    """
+    errors = np.abs([blended(own, simulated, share)[:, MEDIAN] - truth for share in SHARES])
+    held_out, earlier = errors[:, is_held_out], errors[:, is_earlier]
+    best = max(held_out.sum(1).argmin(), earlier.sum(1).argmin())
+    saved = held_out[0] - held_out[best]
+    gain = float(saved.sum() / max(held_out[0].sum(), 1))
+    won = sum(stretch.sum() > 0 for stretch in np.array_split(saved, STRETCHES))
+    is_clear = gain >= (MIN_GAIN if won >= MIN_WON_STRETCHES else SURE_GAIN)
+    return float(SHARES[best] * is_clear), gain
