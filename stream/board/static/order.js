@@ -8,6 +8,7 @@ import { get, post } from "./server.js";
 import { whatIfCard, whyCard } from "./why.js";
 import { against, alertName, capital, chance, count, day, daysBetween, hour, number, plant, range, roughly, span, stateName, when } from "./words.js";
 
+const STEPS_UNFOLDED = 6;
 const SNOOZES = [["1 day", 24], ["3 days", 72], ["1 week", 168]];
 const CONDITIONS = { "held": ". If released now:", "probably done": ". Only if it goes on:" };
 const RULE_STATES = {
@@ -19,11 +20,11 @@ const RULE_STATES = {
 
 export function orderPage(query, refresh) {
   const id = query.get("id") ?? "";
-  const [head, alerts, ahead, steps, chart, rules] = Array.from({ length: 6 }, () => h("div"));
-  const [reply, summary] = [h("p.reply", { role: "status" }), h("summary")];
-  const past = h("details.card", null, summary, steps), [why, whatIf] = [whyCard(id), whatIfCard(id)];
+  const [head, alerts, soon, chart, rules] = Array.from({ length: 5 }, () => h("div"));
+  const [later, past, why, whatIf] = [fold("details"), fold("details.card"), whyCard(id), whatIfCard(id)];
+  const reply = h("p.reply", { role: "status" }), ahead = card("Still to come", soon, later.node);
   const columns = h("div.columns", { hidden: "" },
-    h("div", null, ahead, whatIf.node, rules, past), h("div", null, card("How the forecast has moved", chart), why.node));
+    h("div", null, ahead, whatIf.node, rules, past.node), h("div", null, card("How the forecast has moved", chart), why.node));
 
   async function answer(alert, hours) {
     reply.textContent = "Sending…";
@@ -36,13 +37,13 @@ export function orderPage(query, refresh) {
     const { outlook } = order, canAsk = plant.model && outlook.finish && outlook.state !== "probably done";
     show(head, heading(order), figures(order), outlook.state === "probably done" ? probablyFinished(order) : order.shortfall && stillOwed(order.shortfall));
     show(alerts, outlook.alerts.length > 0 && card("Alerts", h("ul.alerts", null, outlook.alerts.map((alert) => alertRow(alert, answer)))));
-    show(ahead, outlook.finish && card("Still to come", stepsAhead(order)));
+    const coming = order.ahead.map((step) => stepRow("ahead", step, roughly)), rest = coming.splice(STEPS_UNFOLDED);
+    ahead.hidden = !outlook.finish;
+    show(soon, h("ol.timeline", null, nowRow(order), coming));
+    later.draw(rest.length > 0 && count(rest.length, "later step"), h("ol.timeline", null, rest));
     show(rules, order.rules.length > 0 && card("Rules", h("ul.rules", null, order.rules.map(ruleRow))));
-    show(summary, h("h2", null, `${count(order.done.length, "step")} done`));
-    show(steps, stepsDone(order));
-    past.hidden = !order.done.length;
-    // Only the first drawing unfolds the past, so that an update leaves it as the planner has it.
-    if (columns.hidden) past.open = !outlook.finish;
+    past.draw(order.done.length > 0 && h("h2", null, `${count(order.done.length, "step")} done`), stepsDone(order));
+    if (columns.hidden) past.node.open = !outlook.finish;
     columns.hidden = false;
     show(chart, forecastChart(order, chart.clientWidth));
     for (const question of [whatIf, why]) {
@@ -53,6 +54,17 @@ export function orderPage(query, refresh) {
 
   const node = h("div.order", null, h("a.back", { href: lastList }, "← All orders"), head, alerts, reply, columns);
   return { title: id, node, draw, load: () => get("board/order", { case_id: id }) };
+}
+
+/** An update leaves it open or shut, as the planner has it. With no title it is hidden. */
+function fold(name) {
+  const [summary, content] = [h("summary"), h("div")], node = h(name, null, summary, content);
+  function draw(title, ...children) {
+    node.hidden = !title;
+    show(summary, title);
+    show(content, children);
+  }
+  return { node, draw };
 }
 
 function heading(order) {
@@ -99,14 +111,12 @@ function alertRow(alert, answer) {
     h("div", null,
       h("b", null, alertName(alert.kind)), h("small", null, ` raised on ${when(alert.since)}`), state && h("span.tag", null, state),
       h("p", null, alert.message)),
-    h("div.actions", null, acknowledge, h("small", null, "Snooze"), SNOOZES.map(([label, hours]) => button(label, hours))));
+    h("div.actions", null, acknowledge, h("div.actions", null, h("small", null, "Snooze"), SNOOZES.map(([label, hours]) => button(label, hours)))));
 }
 
-function stepsAhead({ done, ahead, clock, outlook }) {
+function nowRow({ done, clock, outlook }) {
   const last = done.at(-1), silence = last ? `${span(Math.max(0, daysBetween(last.end, clock)))} since ${last.activity}` : "Not started";
-  return h("ol.timeline", null,
-    h("li.now", null, h("div", null, h("b", null, "Now"), h("small", null, silence, CONDITIONS[outlook.state]))),
-    ahead.map((step) => stepRow("ahead", step, roughly)));
+  return h("li.now", null, h("div", null, h("b", null, "Now"), h("small", null, silence, CONDITIONS[outlook.state])));
 }
 
 function stepsDone(order) {

@@ -38,9 +38,10 @@ def top(locator):
 
 def test_what_lies_ahead_comes_first_and_the_past_is_folded(board, look):
     names = ["Turning", "Turning", "Grinding"] * 20
+    plan = ["Order Release", "Material Issue", *names, *["Milling", "Sawing"] * 10, "Packing"]
     slow = board.step("WO", ago=25), board.step("WO", "Material Issue", ago=14)
     board.send(*slow, *(board.step("WO", name, ago=(60 - n) / 50) for n, name in enumerate(names)))
-    board.send(*board.present())
+    board.send(Order("WO", board.now, route=plan), *board.present())
     [row] = board.orders()["orders"]
     page = look("#order?id=WO")
     assert row["level"] == "running long"
@@ -53,6 +54,10 @@ def test_what_lies_ahead_comes_first_and_the_past_is_folded(board, look):
     expect(ahead).to_be_in_viewport()
     expect(page.locator(".done").first).to_be_hidden()
     assert page.locator(".chart text").first.bounding_box()["height"] >= 12
+
+    expect(page.locator(".ahead:visible")).to_have_count(6)
+    page.get_by_text("later steps").click()
+    expect(page.locator(".ahead", has_text="Packing")).to_be_visible()
 
     past.click()
     board.send(board.step("WO", "Deburring", attributes={"worker": "ID7"}))
