@@ -199,8 +199,10 @@ class _Poll:
 
     def _cases_where(self, *conditions: sql.ColumnElement[bool]) -> set[str]:
         """Notes how each id is stored, since it may be a number or be padded with spaces."""
-        statement = self._query.select(self._column("case_id")).where(*conditions).distinct()
-        values = [value for (value,) in self._query.run(statement)]
+        statement = self._query.select(self._column("case_id")).where(*conditions)
+        # For DISTINCT, SQLite would walk the whole index of cases and not that of the condition.
+        rows = self._query.run(statement if conditions else statement.distinct())
+        values = list({value for (value,) in rows})
         ids = table_of(["id"], iter([[values]])).cells["id"]
         plain = (v if isinstance(v, int | float | str | bytes) else str(v) for v in values)
         pairs = [(case, value) for case, value in zip(ids, plain, strict=True) if case]
