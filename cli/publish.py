@@ -114,11 +114,11 @@ def _follow(
 
     from floorcast.eventlog import FloorcastError, LogFormat
     from floorcast.stream.outputs import Rejection
-    from floorcast.stream.publish import Batch, only, send_to_kafka, send_to_server
+    from floorcast.stream.publish import Batch, one_batch, send_to_kafka, send_to_server
     from floorcast.stream.sources.follower import SourceFollower
 
     def deliver(batch: Batch, _: int) -> list[Rejection]:
-        batches = only(batch)
+        batches = one_batch(batch)
         sending = send_to_server(batches, url, token) if url else send_to_kafka(batches, settings)
         return asyncio.run(sending).rejected
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-_SCHEME = re.compile(r"[A-Za-z][\w+]+://")
+# A mistyped URL counts as one too, since an error about a path would show its password.
+_URL = re.compile(r"((?:\w\w+:)?[A-Za-z][\w+]+):(?://|(?=.*:.*@))")
 
 
 @dataclass(frozen=True, repr=False)
@@ -15,10 +16,10 @@ class DatabaseUrl:
     text: str
 
     def __repr__(self) -> str:
-        scheme, _, rest = self.text.partition("://")
+        _, scheme, rest = _URL.split(self.text, 1)
+        address, *options = re.split("[?;]", rest, maxsplit=1)
         # A password may hold any character, and one in the options may hold an @ too.
-        is_unclear = "@" in rest.partition("?")[2]
-        return f"{scheme}://{'...' if is_unclear else rest.partition('?')[0].rpartition('@')[2]}"
+        return f"{scheme}://{'...' if '@' in ''.join(options) else address.rpartition('@')[2]}"
 
     @property
     def name(self) -> str:
@@ -31,6 +32,6 @@ Location = Path | DatabaseUrl
 
 def locate(given: str | PathLike[str] | DatabaseUrl) -> Location:
     """What a user's text names."""
-    if isinstance(given, str) and _SCHEME.match(given):
+    if isinstance(given, str) and _URL.match(given):
         return DatabaseUrl(given)
     return given if isinstance(given, DatabaseUrl) else Path(given)

@@ -131,7 +131,7 @@ async def publish_to_server(
     return await send_to_server(_batches(messages, speed), url, token)
 
 
-async def only(batch: Batch) -> AsyncIterator[Batch]:
+async def one_batch(batch: Batch) -> AsyncIterator[Batch]:
     yield batch
 
 

@@ -22,6 +22,7 @@ from floorcast.eventlog.messages.records import as_json
 from floorcast.eventlog.messages.values import as_text, shown
 
 CONNECT_SECONDS = 10
+LOCK_SECONDS = 60
 _CHUNK_ROWS = 20_000
 # What to install, where it is not called as the module that is missing.
 _PACKAGES = {
@@ -86,28 +87,37 @@ def read_database(
 @contextmanager
 def opened(url: DatabaseUrl, text: str | None, password: SecretStr | None) -> Iterator[Query]:
     """Whatever the database or its driver refuses becomes a FloorcastError with no password."""
-    if not text or text.isspace():
-        raise FloorcastError(
-            "a database needs a query, such as --query 'SELECT * FROM bookings' or, for "
-            "orders beside it, --orders-query"
-        )
-    engine = _engine(url, password)
+    engine, text = _engine(url, password), needed_query(text)
     advice = "Check that the database is up, and the URL"
     try:
         with engine.connect() as connection:
             if read_only := _READ_ONLY.get(engine.name):
                 connection.exec_driver_sql(read_only)
+            if engine.name == "postgresql":  # It would wait for ever for a table that is locked.
+                connection.exec_driver_sql(f"SET LOCAL lock_timeout = {LOCK_SECONDS * 1000}")
             advice = "The query must be one SELECT, which can stand within another"
             yield Query(connection, text)
     except (SQLAlchemyError, engine.dialect.loaded_dbapi.Error) as error:
         # The lines after the first would show the statement around the user's.
-        reason = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+        reason = str(cause := getattr(error, "orig", None) or error).strip().partition("\n")[0]
         if engine.url.password:
             reason = reason.replace(engine.url.password, "***")
-        is_lost = getattr(error, "connection_invalidated", False)
-        raise FloorcastError(reason if is_lost else f"{reason.rstrip('.')}. {advice}") from None
+        # PostgreSQL tells a fault of the server from one of the query.
+        is_the_servers = str(getattr(cause, "sqlstate", ""))[:2] in ("08", "53", "55", "57")
+        if is_the_servers or getattr(error, "connection_invalidated", False):
+            raise FloorcastError(reason) from None
+        raise FloorcastError(f"{reason.rstrip('.')}. {advice}") from None
     finally:
         engine.dispose()
+
+
+def needed_query(text: str | None) -> str:
+    if not text or text.isspace():
+        raise FloorcastError(
+            'a database needs a query, such as --query "SELECT * FROM bookings" or, for orders '
+            "beside it, --orders-query"
+        )
+    return text
 
 
 def _engine(url: DatabaseUrl, password: SecretStr | None) -> sql.Engine:

@@ -17,7 +17,7 @@ from floorcast.eventlog import Event, Log, Void
 from floorcast.eventlog.files.overlaps import are_too_many_gone
 from floorcast.eventlog.messages.schema import LogMessage
 from floorcast.stream.publish import outgoing
-from floorcast.stream.sources.ledger import Booking, Ledger
+from floorcast.stream.sources.store import SentBooking, SourceStore
 
 # The engine rejects what is over a day ahead, and what it has rejected would not be sent again.
 _FURTHEST_AHEAD = timedelta(hours=23)
@@ -39,21 +39,21 @@ def digest_of(value: object) -> bytes:
 class BookingChanges:
     """One poll's new, edited and deleted rows."""
 
-    def __init__(self, ledger: Ledger, read: CasesRead, notes: list[str]) -> None:
-        self._ledger, self._read, self._notes = ledger, read, notes
-        self._unseen = ledger.bookings(read.cases | set(read.log.frame["case_id"].unique()))
+    def __init__(self, store: SourceStore, read: CasesRead, notes: list[str]) -> None:
+        self._store, self._read, self._notes = store, read, notes
+        self._unseen = store.bookings(read.cases | set(read.log.frame["case_id"].unique()))
         self._compared = sum(bool(each.digest) for each in self._unseen.values())
-        self.sent: list[Booking] = []
+        self.sent: list[SentBooking] = []
 
     def queue(self, backfill: bool, window_start: float) -> None:
-        self._ledger.queue(self._new_and_edited(backfill))
+        self._store.queue(self._new_and_edited(backfill))
         gone = self._gone(window_start)
-        self._ledger.store_bookings(sorted(self.sent))
-        self._ledger.store_bookings(b._replace(digest=None, voids=b.voids + 1) for b in gone)
+        self._store.store_bookings(sorted(self.sent))
+        self._store.store_bookings(b._replace(digest=None, voids=b.voids + 1) for b in gone)
         # They go first, so that a row whose time was edited is never in its case twice.
-        newest = self._ledger.newest() or -inf
+        newest = self._store.newest() or -inf
         voids = (void_of(each, each.voids, max(newest, each.time)) for each in gone)
-        self._ledger.queue(voids, at_front=True)
+        self._store.queue(voids, at_front=True)
 
     def _new_and_edited(self, backfill: bool) -> Iterator[LogMessage]:
         limit, ahead = datetime.now(UTC) + _FURTHEST_AHEAD, 0
@@ -70,14 +70,14 @@ class BookingChanges:
             if not known or known.digest != digest:
                 voids = known.voids if known else 0
                 self.sent.append(
-                    Booking(message.case_id, key, message.activity, time, digest, voids)
+                    SentBooking(message.case_id, key, message.activity, time, digest, voids)
                 )
                 message.event_id, message.backfill = self.sent[-1].event_id(voids), end
                 yield message
         if ahead:
             self._notes.append(f"Left out {ahead:,} rows that are dated in the future.")
 
-    def _gone(self, window_start: float) -> list[Booking]:
+    def _gone(self, window_start: float) -> list[SentBooking]:
         """The missing rows that were edited or deleted, rather than cleared out or badly read."""
         missing, earliest = [b for b in self._unseen.values() if b.digest], self._read.earliest
         if not missing or earliest == inf:
@@ -86,10 +86,10 @@ class BookingChanges:
         edited = {b for b in missing if {(b.case_id, b.activity), (b.case_id, b.time)} & new}
         # Where the oldest row itself was moved, nothing else is older than the source.
         query = "SELECT 1 FROM bookings WHERE time < ? AND digest NOT NULL LIMIT 2"
-        if len(self._ledger.values(query, earliest)) > 1:
+        if len(self._store.values(query, earliest)) > 1:
             edited = {each for each in edited if each.time >= earliest}
         deleted = [each for each in missing if each not in edited and each.time >= earliest]
-        compared = max(self._compared, len(self._ledger.cases_since(window_start)))
+        compared = max(self._compared, len(self._store.cases_since(window_start)))
         if are_too_many_gone(len(deleted), compared):
             self._notes.append(
                 f"{len(deleted):,} of {compared:,} recent rows have gone at once, so none of them "
@@ -99,7 +99,7 @@ class BookingChanges:
         return sorted([*edited, *deleted])
 
 
-def void_of(booking: Booking, voids: int, time: float) -> Void:
+def void_of(booking: SentBooking, voids: int, time: float) -> Void:
     """Undoes the event that the booking was after so many voids."""
     return Void(booking.case_id, datetime.fromtimestamp(time, UTC), booking.event_id(voids))
 

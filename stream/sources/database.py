@@ -25,8 +25,8 @@ from floorcast.eventlog.log_format import Role
 from floorcast.eventlog.messages.names import JOINED
 from floorcast.eventlog.messages.values import shown, tidy
 from floorcast.stream.sources.bookings import CasesRead
-from floorcast.stream.sources.ledger import IN_LIST, Ledger, listed
 from floorcast.stream.sources.settings import SourceSettings
+from floorcast.stream.sources.store import IN_LIST, SourceStore, listed
 
 POLLS_A_WINDOW = 20
 """With a changed-at column, the window is still read once in so many polls, for deleted rows."""
@@ -48,7 +48,7 @@ _SORTABLE: dict[str, tuple[tuple[type, ...], str, Callable[[datetime], object]]]
 _MARK_TYPES = {kind.__name__: kind for kind in (datetime, date, int, float, Decimal, bytes, str)}
 
 
-class Mark(msgspec.Struct):
+class ChangedMark(msgspec.Struct):
     """The greatest changed-at value that the database had at some time on the wall clock."""
 
     seen_at: float
@@ -62,40 +62,39 @@ class Mark(msgspec.Struct):
 class DatabaseCursor(msgspec.Struct):
     spelling: str | None = None
     """Of the time column, as a key of `_SORTABLE`. With None, each poll must read everything."""
-    marks: list[Mark] = []
+    marks: list[ChangedMark] = []
     """Rows are read from the first. The others take its place once no commit can be behind them."""
 
 
 class DatabaseSource:
     faults: Sequence[str] = ()
 
-    def __init__(self, url: DatabaseUrl, settings: SourceSettings, ledger: Ledger) -> None:
-        self._url, self._settings, self._ledger = url, settings, ledger
+    def __init__(self, url: DatabaseUrl, settings: SourceSettings, store: SourceStore) -> None:
+        self._url, self._settings, self._store = url, settings, store
         self._polls = 0
 
     def is_waiting(self) -> bool:
         return False
 
     def read(
-        self, chosen: LogFormat, learned: LogFormat, window_start: float | None
+        self, chosen: LogFormat, learned: LogFormat, window_start: float, is_whole: bool
     ) -> CasesRead | None:
-        """With no `window_start`, everything is read."""
-        settings, stored = self._settings, self._ledger.note("cursor", DatabaseCursor)
-        cursor = stored if stored and window_start is not None else DatabaseCursor()
+        settings, stored = self._settings, self._store.note("cursor", DatabaseCursor)
+        cursor = stored if stored and not is_whole else DatabaseCursor()
         # A row cannot be made to wait like a file, and one bad row must not hold up the others.
         chosen = chosen.model_copy(update={"skip_bad_rows": True})
         with naming(self._url), opened(self._url, settings.query, settings.database_password) as q:
-            poll = _Poll(q, self._ledger, chosen, learned)
+            poll = _Poll(q, self._store, chosen, learned)
             marks = poll.marks(cursor.marks)  # A row that comes after this is read next time.
             is_window_due = not cursor.marks or self._polls % POLLS_A_WINDOW == 0
-            if window_start is None or (is_window_due and not cursor.spelling):
+            if is_whole or (is_window_due and not cursor.spelling):
                 read, cursor.spelling = poll.everything(window_start)
             else:
                 cases = poll.changed_after(cursor.marks[0]) if cursor.marks else set()
                 if cursor.spelling:
                     cases |= poll.in_window(window_start, cursor.spelling, is_window_due)
                 read = poll.cases(cases, cursor.spelling)
-        self._ledger.set_note("cursor", DatabaseCursor(cursor.spelling, marks))
+        self._store.set_note("cursor", DatabaseCursor(cursor.spelling, marks))
         self._polls += 1
         return read
 
@@ -103,12 +102,14 @@ class DatabaseSource:
 class _Poll:
     """The statements of one poll."""
 
-    def __init__(self, query: Query, ledger: Ledger, chosen: LogFormat, learned: LogFormat) -> None:
-        self._query, self._ledger, self._chosen, self._learned = query, ledger, chosen, learned
+    def __init__(
+        self, query: Query, store: SourceStore, chosen: LogFormat, learned: LogFormat
+    ) -> None:
+        self._query, self._store, self._chosen, self._learned = query, store, chosen, learned
         self._names, self._format = query.column_names(), chosen.over(learned)
         self._changed = changed_column(self._names, chosen.changed_column)
 
-    def marks(self, earlier: list[Mark]) -> list[Mark]:
+    def marks(self, earlier: list[ChangedMark]) -> list[ChangedMark]:
         """The earlier marks that are still needed, and the present one."""
         if not self._changed:
             return []
@@ -121,10 +122,10 @@ class _Poll:
         marks += [mark for mark in earlier if mark.seen_at >= now - SLOWEST_COMMIT_SECONDS]
         kind = type(greatest).__name__
         if kind in _MARK_TYPES and not (marks and marks[-1].value() == greatest):
-            marks.append(Mark(now, kind, msgspec.to_builtins(greatest)))
+            marks.append(ChangedMark(now, kind, msgspec.to_builtins(greatest)))
         return marks
 
-    def changed_after(self, mark: Mark) -> set[str]:
+    def changed_after(self, mark: ChangedMark) -> set[str]:
         column, value = self._named(self._changed or ""), mark.value()
         has_days_only = re.fullmatch(r"(19|20)\d\d-?\d\d-?\d\d( 00:00:00)?", str(value))
         return self._cases_where(column >= _bind(value) if has_days_only else column > _bind(value))
@@ -138,9 +139,9 @@ class _Poll:
         is_recent = self._column("timestamp") >= _bound(spelling, start, days=-1)
         if not is_due:
             return self._cases_where(is_recent, self._named(self._changed or "").is_(None))
-        return self._cases_where(is_recent) | set(self._ledger.cases_since(start))
+        return self._cases_where(is_recent) | set(self._store.cases_since(start))
 
-    def everything(self, window_start: float | None) -> tuple[CasesRead | None, str | None]:
+    def everything(self, window_start: float) -> tuple[CasesRead | None, str | None]:
         """All rows, and how the time column is spelled."""
         table = table_of(self._names, self._query.chunks())
         if not (cells := table.cells).height:
@@ -156,7 +157,8 @@ class _Poll:
                 f"{shown(column.name)} does not sort as times do, so the window costs a read of "
                 "every row. Let the query give it as a timestamp."
             )
-        cases = self._ledger.cases_since(-inf if window_start is None else window_start)
+        # An older case that has gone was archived.
+        cases = self._store.cases_since(window_start)
         return CasesRead(log, set(cases), times[0].timestamp() if len(log) else inf), spelling
 
     def cases(self, cases: set[str], spelling: str | None) -> CasesRead | None:
@@ -169,7 +171,7 @@ class _Poll:
 
     def _read(self, cases: set[str]) -> Log:
         query = f"SELECT case_id, value FROM spellings WHERE case_id {IN_LIST}"
-        known = self._ledger.db.execute(query, [listed(cases)]).fetchall()
+        known = self._store.db.execute(query, [listed(cases)]).fetchall()
         values = [value for _, value in known] + sorted(cases - {case for case, _ in known})
         starts = range(0, len(values), _CASES_A_STATEMENT)
         lists = (_bind(values[start : start + _CASES_A_STATEMENT]) for start in starts)
@@ -184,7 +186,7 @@ class _Poll:
         """Where a row with an id was moved to another case, the case that it has left."""
         query = "SELECT case_id FROM bookings WHERE key = ? AND digest NOT NULL LIMIT 2"
         ids = log.frame.get_column("event_id", default=pl.Series()).drop_nulls().unique()
-        owners = (self._ledger.values(query, event_id) for event_id in ids)
+        owners = (self._store.values(query, event_id) for event_id in ids)
         return {cases[0] for cases in owners if len(cases) == 1}
 
     def _earliest(self, spelling: str | None) -> float:
@@ -206,7 +208,7 @@ class _Poll:
         ids = table_of(["id"], iter([[values]])).cells["id"]
         plain = (v if isinstance(v, int | float | str | bytes) else str(v) for v in values)
         pairs = [(case, value) for case, value in zip(ids, plain, strict=True) if case]
-        self._ledger.db.executemany("INSERT OR IGNORE INTO spellings VALUES (?, ?)", pairs)
+        self._store.db.executemany("INSERT OR IGNORE INTO spellings VALUES (?, ?)", pairs)
         return {case for case, _ in pairs}
 
     def _column(self, role: Role) -> sql.ColumnClause[Any]:

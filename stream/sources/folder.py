@@ -1,4 +1,4 @@
-"""Polls a folder of exports. The ledger keeps their rows, as files are overwritten and removed."""
+"""Polls a folder of exports. The store keeps their rows, as files are overwritten and removed."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -18,8 +18,8 @@ from floorcast.eventlog.files.reader import LOG, interpret
 from floorcast.eventlog.files.table import LINES_OF_AN_EXPORT, TextTable
 from floorcast.eventlog.log_format import AttributeType
 from floorcast.stream.sources.bookings import CasesRead
-from floorcast.stream.sources.ledger import IN_LIST, Ledger, listed
 from floorcast.stream.sources.settings import SourceSettings
+from floorcast.stream.sources.store import IN_LIST, SourceStore, listed
 from floorcast.stream.sources.watch import ExportWatch
 
 _IDENTITY = ["case_id", "time", "twin", "day"]
@@ -46,9 +46,9 @@ class MergedExports(NamedTuple):
 
 
 class FolderSource:
-    def __init__(self, place: Path, settings: SourceSettings, ledger: Ledger) -> None:
-        self._place, self._settings, self._ledger = place, settings, ledger
-        self._watch = ExportWatch("log", place, settings.orders, ledger, settings.poll_seconds)
+    def __init__(self, place: Path, settings: SourceSettings, store: SourceStore) -> None:
+        self._place, self._settings, self._store = place, settings, store
+        self._watch = ExportWatch("log", place, settings.orders, store, settings.poll_seconds)
         self.is_waiting = self._watch.is_waiting
 
     @property
@@ -56,21 +56,20 @@ class FolderSource:
         return self._watch.faults
 
     def read(
-        self, chosen: LogFormat, learned: LogFormat, window_start: float | None
+        self, chosen: LogFormat, learned: LogFormat, window_start: float, is_whole: bool
     ) -> CasesRead | None:
-        """With no `window_start`, all kept rows are read again. Else the overlap is the window."""
-        is_whole = window_start is None
+        """`is_whole` has all kept rows read again. A folder's window is where exports overlap."""
 
         def merge(paths: list[Path]) -> MergedExports:
             return self._merge(paths, chosen, learned, is_whole)
 
         with naming(self._place):
             merged = self._watch.take(merge)
-            if not merged and is_whole and self._ledger.value("SELECT 1 FROM rows"):
+            if not merged and is_whole and self._store.value("SELECT 1 FROM rows"):
                 merged = merge([])
         if not merged:
             return None
-        times = [self._ledger.value("SELECT min(time) FROM rows"), merged.identities["time"].min()]
+        times = [self._store.value("SELECT min(time) FROM rows"), merged.identities["time"].min()]
         self._keep(merged, is_whole)
         earliest = min((time / 1e6 for time in times if isinstance(time, int)), default=inf)
         return CasesRead(merged.log, set(merged.before["case_id"].drop_nulls()), earliest)
@@ -78,8 +77,8 @@ class FolderSource:
     def _merge(
         self, paths: list[Path], chosen: LogFormat, learned: LogFormat, is_whole: bool
     ) -> MergedExports:
-        layout = self._ledger.note("layout", KeptLayout) or KeptLayout()
-        first = (self._ledger.value("SELECT max(number) FROM exports") or 0) + 1
+        layout = self._store.note("layout", KeptLayout) or KeptLayout()
+        first = (self._store.value("SELECT max(number) FROM exports") or 0) + 1
         # A new export may name its columns otherwise, so it is held only to what the user set.
         numbered = dict(enumerate(paths, first))
         new, learned = read_exports(numbered, self._settings, learned, LOG, layout.names)
@@ -106,14 +105,14 @@ class FolderSource:
             return set()
         rows = identify_rows(_with_columns(deepcopy(new), layout.names), chosen, learned)
         query = "SELECT case_id FROM rows WHERE time BETWEEN ? AND ?"
-        in_span = self._ledger.values(query, rows["time"].min(), rows["time"].max())
+        in_span = self._store.values(query, rows["time"].min(), rows["time"].max())
         return {*rows["case_id"], *in_span} - {None}
 
     def _kept(
         self, layout: KeptLayout, condition: str, parameters: list[object]
     ) -> tuple[TextTable, pl.DataFrame]:
         query = f"SELECT * FROM rows {condition} ORDER BY line"
-        rows = self._ledger.db.execute(query, parameters).fetchall()
+        rows = self._store.db.execute(query, parameters).fetchall()
         schema = {"line": pl.Int64, "case_id": pl.String} | dict.fromkeys(_IDENTITY[1:], pl.Int64)
         stored = pl.DataFrame([row[:-1] for row in rows], schema, orient="row")
         # Older rows lack the columns that later exports have added.
@@ -125,11 +124,11 @@ class FolderSource:
         table.quoted = set(layout.quoted)
         numbers = listed((stored["line"] // LINES_OF_AN_EXPORT).unique())
         query = f"SELECT * FROM exports WHERE number {IN_LIST}"
-        table.exports = dict(self._ledger.db.execute(query, [numbers]))
+        table.exports = dict(self._store.db.execute(query, [numbers]))
         return table, stored
 
     def _keep(self, merged: MergedExports, is_whole: bool) -> None:
-        db, table, before = self._ledger.db, merged.table, merged.before["line"]
+        db, table, before = self._store.db, merged.table, merged.before["line"]
         db.executemany("INSERT OR IGNORE INTO exports VALUES (?, ?)", table.exports.items())
         if table.cells.is_empty():
             return
@@ -144,7 +143,7 @@ class FolderSource:
         )
         names, quoted = table.cells.columns, frozenset(table.quoted)
         layout = KeptLayout(names, table.separator, table.from_messages, quoted, table.types)
-        self._ledger.set_note("layout", layout)
+        self._store.set_note("layout", layout)
 
 
 def _with_columns(table: TextTable, names: list[str]) -> TextTable:

@@ -5,12 +5,14 @@ import re
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from math import inf
 from pathlib import Path
 
 from floorcast.eventlog import FloorcastError, LogFormat
 from floorcast.eventlog.durations import DAY
+from floorcast.eventlog.files.database import needed_query
 from floorcast.eventlog.files.reader import with_orders_located
 from floorcast.eventlog.location import DatabaseUrl
 from floorcast.stream.outputs import Rejection
@@ -18,9 +20,9 @@ from floorcast.stream.publish import Batch
 from floorcast.stream.sources.bookings import BookingChanges, digest_of, void_of
 from floorcast.stream.sources.database import DatabaseSource
 from floorcast.stream.sources.folder import FolderSource
-from floorcast.stream.sources.ledger import Booking, Ledger
 from floorcast.stream.sources.orders import OrderSource
 from floorcast.stream.sources.settings import SourceSettings
+from floorcast.stream.sources.store import SentBooking, SourceStore
 from floorcast.stream.sources.watch import SETTLE_SECONDS, STALLED_SECONDS
 
 REPEAT_FAULT_SECONDS = 3600
@@ -39,13 +41,15 @@ class SourceFollower:
     ) -> None:
         """`received` is the number of the last batch that the other end has, if it can tell."""
         self._settings = settings = with_orders_located(settings, settings.source)
-        self._deliver, self._ledger = deliver, Ledger(folder)
+        if isinstance(settings.source, DatabaseUrl):
+            needed_query(settings.query)
+        self._deliver, self._store = deliver, SourceStore(folder)
         self._log: DatabaseSource | FolderSource | None = None
         if isinstance(settings.source, DatabaseUrl):
-            self._log = DatabaseSource(settings.source, settings, self._ledger)
+            self._log = DatabaseSource(settings.source, settings, self._store)
         elif settings.source:
-            self._log = FolderSource(settings.source, settings, self._ledger)
-        self._orders = settings.orders and OrderSource(settings.orders, settings, self._ledger)
+            self._log = FolderSource(settings.source, settings, self._store)
+        self._orders = settings.orders and OrderSource(settings.orders, settings, self._store)
         self._said: dict[str, float] = {}
         self._is_waiting, self._started = False, time.monotonic()
         self.stopping = threading.Event()
@@ -54,13 +58,13 @@ class SourceFollower:
         self.read_at = 0.0
         """When a poll last had all its messages taken, in epoch seconds."""
         self.backlog = 0
-        with self._ledger.transaction():
+        with self._store.transaction():
             self._notice_new_settings()
             if received is not None and received < self._batches():
                 self._send_everything_again(received)
 
     def close(self) -> None:
-        self._ledger.close()
+        self._store.close()
 
     def run(self, learned: LogFormat) -> None:
         """Polls until `stopping` is set. `learned` is how the model reads a log."""
@@ -75,7 +79,7 @@ class SourceFollower:
         faults: list[str] = []
         try:
             self._send()
-            with self._ledger.transaction():
+            with self._store.transaction():
                 has_read = self._read(learned, faults)
             self._send()
             if has_read and not self.backlog:
@@ -99,65 +103,65 @@ class SourceFollower:
 
     def _read(self, learned: LogFormat, faults: list[str]) -> bool:
         """Puts what has changed in the outbox. False if the history waits for a file."""
-        ledger, newest = self._ledger, self._ledger.newest()
-        is_history = bool(self._log and (newest is None or ledger.note("backfill", bool)))
+        store = self._store
+        is_history = bool(self._log and (store.newest() is None or store.note("backfill", bool)))
         self._is_waiting = bool(self._log and self._log.is_waiting())
-        try:
+        with _going_on_without_orders(faults, is_history):
             self._is_waiting |= bool(self._orders and self._orders.is_waiting())
-        except OSError as error:
-            if is_history:
-                raise
-            faults.append(str(error))
         if is_history and self._is_waiting and time.monotonic() - self._started < STALLED_SECONDS:
             return False
 
-        window_start = (newest or 0) - self._settings.window_days * DAY
-        chosen, found = self._settings, ledger.note("format", dict)
-        if found:
-            learned = LogFormat.model_validate(found)
-            chosen = _held_to(chosen, learned)
-        sent, notes = list[Booking](), list[str]()
-        is_whole = is_history or not found
-        if self._log and (
-            read := self._log.read(chosen, learned, None if is_whole else window_start)
-        ):
-            changes = BookingChanges(ledger, read, notes := read.log.notes)
-            changes.queue(is_history, window_start)
-            sent = changes.sent
-            if len(read.log):
-                learned = read.log.format
-                ledger.set_note("format", learned.model_dump(mode="json"))
+        notes: list[str] = []
+        sent = self._read_bookings(learned, is_history, notes)
         if self._orders and not faults:
-            try:
-                notes += self._orders.queue_changes(self._settings.over(learned), is_history)
-            except (FloorcastError, OSError) as error:
-                if is_history:  # Without their orders, closed cases would raise alerts.
-                    raise
-                faults.append(str(error))
+            of_log = self._settings.over(self._found_format() or learned)
+            with _going_on_without_orders(faults, is_history):
+                notes += self._orders.queue_changes(of_log, is_history)
         if self._orders:
             self._orders.keep_ended(sent)
-        ledger.set_note("backfill", False)
-        if is_history and sent:
-            logger.info("read %d bookings, which are sent as history", len(sent))
+        store.set_note("backfill", False)
         for note in filter(self._is_news, notes):
             logger.info("%s", note)
         return True
 
+    def _read_bookings(
+        self, learned: LogFormat, is_history: bool, notes: list[str]
+    ) -> list[SentBooking]:
+        store, found = self._store, self._found_format()
+        chosen = _held_to(self._settings, found) if found else self._settings
+        window_start = (store.newest() or 0) - self._settings.window_days * DAY
+        is_whole = is_history or not found
+        read = self._log and self._log.read(chosen, found or learned, window_start, is_whole)
+        if not read:
+            return []
+        notes += read.log.notes
+        changes = BookingChanges(store, read, notes)
+        changes.queue(is_history, window_start)
+        if len(read.log):
+            store.set_note("format", read.log.format.model_dump(mode="json"))
+        if is_history and changes.sent:
+            logger.info("read %d bookings, which are sent as history", len(changes.sent))
+        return changes.sent
+
+    def _found_format(self) -> LogFormat | None:
+        stored = self._store.note("format", dict)
+        return LogFormat.model_validate(stored) if stored else None
+
     def _send(self) -> None:
-        self.backlog = self._ledger.backlog()
+        self.backlog = self._store.backlog()
         while self.backlog and not self.stopping.is_set():
-            numbers, batch = self._ledger.next_batch()
+            numbers, batch = self._store.next_batch()
             rejections = self._deliver(batch, number := self._batches() + 1)
-            with self._ledger.transaction():
-                self._ledger.remove_from_outbox(numbers)
-                self._ledger.set_note("batches", number)
+            with self._store.transaction():
+                self._store.remove_from_outbox(numbers)
+                self._store.set_note("batches", number)
             self.backlog -= len(batch)
             if rejections:
                 first = f"{batch[rejections[0].index][0]}: {rejections[0].reason}"
                 logger.warning("%d messages were rejected; the first: %r", len(rejections), first)
 
     def _batches(self) -> int:
-        return self._ledger.note("batches", int) or 0
+        return self._store.note("batches", int) or 0
 
     def _is_news(self, text: str) -> bool:
         """The same thing about another line or count is said once an hour."""
@@ -172,23 +176,34 @@ class SourceFollower:
         settings = self._settings
         reading = settings.model_dump(mode="json", include={"source", *LogFormat.model_fields})
         content = digest_of([reading, settings.query, settings.changed_column]).hex()
-        if content != self._ledger.note("settings", str):
-            self._ledger.set_note("settings", content)
-            self._ledger.db.execute("DELETE FROM notes WHERE name IN ('format', 'orders')")
-            self._ledger.db.execute("DELETE FROM files WHERE kind = 'orders'")
+        if content != self._store.note("settings", str):
+            self._store.set_note("settings", content)
+            self._store.db.execute("DELETE FROM notes WHERE name IN ('format', 'orders')")
+            self._store.db.execute("DELETE FROM files WHERE kind = 'orders'")
 
     def _send_everything_again(self, received: int) -> None:
         logger.warning("the cases are older than what was read of the source, so all is sent again")
-        db, newest = self._ledger.db, self._ledger.newest() or -inf
-        for booking in map(Booking._make, db.execute("SELECT * FROM bookings WHERE voids")):
+        db, newest = self._store.db, self._store.newest() or -inf
+        for booking in map(SentBooking._make, db.execute("SELECT * FROM bookings WHERE voids")):
             at = max(newest, booking.time)
-            self._ledger.queue((void_of(booking, n, at) for n in range(booking.voids)), True)
+            self._store.queue((void_of(booking, n, at) for n in range(booking.voids)), True)
         for table in ("bookings", "orders"):
             db.execute(f"UPDATE {table} SET digest = x'00' WHERE digest NOT NULL")
         db.execute("DELETE FROM notes WHERE name = 'orders'")
         db.execute("DELETE FROM files WHERE kind = 'orders'")
-        self._ledger.set_note("backfill", True)
-        self._ledger.set_note("batches", received)
+        self._store.set_note("backfill", True)
+        self._store.set_note("batches", received)
+
+
+@contextmanager
+def _going_on_without_orders(faults: list[str], is_history: bool) -> Iterator[None]:
+    """Only the history must wait for its orders, since closed cases would raise alerts."""
+    try:
+        yield
+    except (FloorcastError, OSError) as error:
+        if is_history:
+            raise
+        faults.append(str(error))
 
 
 def _held_to(chosen: SourceSettings, found: LogFormat) -> SourceSettings:

@@ -14,8 +14,8 @@ from floorcast.eventlog.files.reader import read_orders
 from floorcast.eventlog.files.table import TextTable
 from floorcast.eventlog.location import Location
 from floorcast.stream.sources.bookings import digest_of
-from floorcast.stream.sources.ledger import IN_LIST, Booking, Ledger, listed
 from floorcast.stream.sources.settings import SourceSettings
+from floorcast.stream.sources.store import IN_LIST, SentBooking, SourceStore, listed
 from floorcast.stream.sources.watch import ExportWatch
 
 # Orders are dated by their cases' first and last steps, and routes are checked against activities.
@@ -26,14 +26,14 @@ _OUTLINE = " UNION ".join(
 
 
 class OrderSource:
-    def __init__(self, place: Location, settings: SourceSettings, ledger: Ledger) -> None:
-        self._place, self._ledger = place, ledger
+    def __init__(self, place: Location, settings: SourceSettings, store: SourceStore) -> None:
+        self._place, self._store = place, store
         # The log's encoding says nothing of another file.
         self._chosen = settings.model_copy(update={"encoding": None} if settings.source else {})
         self._watch = None
         if isinstance(place, Path):
             self._watch = ExportWatch(
-                "orders", place, settings.source, ledger, settings.poll_seconds
+                "orders", place, settings.source, store, settings.poll_seconds
             )
 
     @property
@@ -59,15 +59,15 @@ class OrderSource:
         else:
             table = read_orders(self._place, self._chosen, of_log)
             content = f"{table.cells.columns} {table.cells.hash_rows().sum()}"
-            is_new = content != self._ledger.note("orders", str)
+            is_new = content != self._store.note("orders", str)
             log = read([(self._place, table)]) if is_new else None
-            self._ledger.set_note("orders", content)
+            self._store.set_note("orders", content)
         if log is None:
             return []
         self._queue([each for _, each in log.other_messages if isinstance(each, Order)], backfill)
         return log.notes
 
-    def keep_ended(self, bookings: Sequence[Booking]) -> None:
+    def keep_ended(self, bookings: Sequence[SentBooking]) -> None:
         """A later step would reopen an order that the source has closed, so it is closed again."""
         last: dict[str, float] = {}
         for each in bookings:
@@ -75,21 +75,21 @@ class OrderSource:
         query = (
             f"SELECT * FROM orders WHERE status IN ('closed', 'cancelled') AND case_id {IN_LIST}"
         )
-        for case_id, _, time, status in self._ledger.db.execute(query, [listed(last)]).fetchall():
+        for case_id, _, time, status in self._store.db.execute(query, [listed(last)]).fetchall():
             if last[case_id] > time:
                 at = datetime.fromtimestamp(last[case_id], UTC)
-                self._ledger.queue([Order(case_id, at, status=status)])
+                self._store.queue([Order(case_id, at, status=status)])
                 update = "UPDATE orders SET time = ? WHERE case_id = ?"
-                self._ledger.db.execute(update, [last[case_id], case_id])
+                self._store.db.execute(update, [last[case_id], case_id])
 
     def _queue(self, orders: list[Order], backfill: bool) -> None:
         """A new order is dated as in a log. A change holds from the newest booking on."""
-        by_case, newest = defaultdict(list), self._ledger.newest()
+        by_case, newest = defaultdict(list), self._store.newest()
         for order in orders:
             by_case[order.case_id].append(order)
         end = datetime.fromtimestamp(newest, UTC) if backfill and newest else None
         query = f"SELECT case_id, digest, time FROM orders WHERE case_id {IN_LIST}"
-        sent = {row[0]: row[1:] for row in self._ledger.db.execute(query, [listed(by_case)])}
+        sent = {row[0]: row[1:] for row in self._store.db.execute(query, [listed(by_case)])}
         for case_id, messages in by_case.items():
             whole = _as_one(messages)
             digest = digest_of((whole.due, whole.status, whole.route, whole.attributes))
@@ -99,13 +99,13 @@ class OrderSource:
                     continue
                 time = max(last_time, newest or 0, whole.timestamp.timestamp())
                 messages = [replace(whole, timestamp=datetime.fromtimestamp(time, UTC))]
-            self._ledger.queue(replace(message, backfill=end) for message in messages)
+            self._store.queue(replace(message, backfill=end) for message in messages)
             row = case_id, digest, messages[-1].timestamp.timestamp(), whole.status
-            self._ledger.db.execute("INSERT OR REPLACE INTO orders VALUES (?, ?, ?, ?)", row)
+            self._store.db.execute("INSERT OR REPLACE INTO orders VALUES (?, ?, ?, ?)", row)
 
     def _outline(self, of_log: LogFormat) -> Log:
         schema = {"case_id": pl.String, "activity": pl.String, "timestamp": pl.Float64}
-        steps = pl.DataFrame(self._ledger.db.execute(_OUTLINE).fetchall(), schema, orient="row")
+        steps = pl.DataFrame(self._store.db.execute(_OUTLINE).fetchall(), schema, orient="row")
         times = (pl.col("timestamp") * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
         return Log(steps.with_columns(times).sort("timestamp"), of_log.model_copy(deep=True))
 

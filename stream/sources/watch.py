@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from floorcast.eventlog import FloorcastError
 from floorcast.eventlog.files.folder import list_exports
 from floorcast.eventlog.location import Location
-from floorcast.stream.sources.ledger import Ledger
+from floorcast.stream.sources.store import SourceStore
 
 T = TypeVar("T")
 
@@ -33,10 +33,10 @@ class FileVersion(NamedTuple):
 
 class ExportWatch:
     def __init__(
-        self, kind: str, place: Path, but: Location | None, ledger: Ledger, poll_seconds: float
+        self, kind: str, place: Path, but: Location | None, store: SourceStore, poll_seconds: float
     ) -> None:
-        """`kind` tells the ledger's files of the log from those of the orders."""
-        self._kind, self._place, self._but, self._ledger = kind, place, but, ledger
+        """`kind` tells the store's files of the log from those of the orders."""
+        self._kind, self._place, self._but, self._store = kind, place, but, store
         self._settle_seconds = min(poll_seconds, SETTLE_SECONDS)
         self._unread: dict[Path, tuple[FileVersion, float]] = {}
         """Each with the time since which it is known to be as it is."""
@@ -50,7 +50,7 @@ class ExportWatch:
     def is_waiting(self) -> bool:
         """Looks at the files, and says whether one may still be being written."""
         query = "SELECT name, size, modified FROM files WHERE kind = ?"
-        read = set(self._ledger.db.execute(query, [self._kind]))
+        read = set(self._store.db.execute(query, [self._kind]))
         paths = list_exports(self._place, self._but)[0] if self._place.is_dir() else [self._place]
         unread, now = {}, time.time()
         for path in paths:
@@ -88,7 +88,7 @@ class ExportWatch:
                 raise FloorcastError(f"{path} was changed while it was read")
             if (path, version) not in self._refused:
                 row = self._kind, path.name, *version, digest
-                self._ledger.db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", row)
+                self._store.db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", row)
         if paths:
             self._refused = {f: why for f, why in self._refused.items() if f not in earlier}
         return result
@@ -107,10 +107,10 @@ class ExportWatch:
     def _is_new(self, path: Path, digest: bytes) -> bool:
         """A file that was only touched or renamed must not undo what later ones have said."""
         query = "SELECT digest FROM files WHERE kind = ? AND name = ?"
-        if last := self._ledger.value(query, self._kind, path.name):
+        if last := self._store.value(query, self._kind, path.name):
             return bool(last != digest)
         query = "SELECT 1 FROM files WHERE kind = ? AND digest = ?"
-        return not self._ledger.value(query, self._kind, digest)
+        return not self._store.value(query, self._kind, digest)
 
     def _is_readable(self, path: Path, read: Callable[[list[Path]], object]) -> bool:
         try:

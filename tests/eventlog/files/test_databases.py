@@ -1,6 +1,7 @@
 import sys
 from datetime import UTC, datetime
 
+import psycopg
 import pytest
 from following import execute
 from postgres import PASSWORD
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 
 from floorcast.cli.main import app
 from floorcast.eventlog import Event, FloorcastError, LogFormat, Order, read_log
+from floorcast.eventlog.files import database
 from floorcast.eventlog.location import locate
 
 ALL = "SELECT * FROM bookings"
@@ -60,6 +62,14 @@ def test_a_function_that_writes_is_refused(postgres):
         read_log(url, LogFormat(query="SELECT nextval('counter')"))
 
 
+def test_a_locked_table_is_not_waited_for_without_end(postgres, monkeypatch):
+    monkeypatch.setattr(database, "LOCK_SECONDS", 0.05)
+    execute(url := postgres.new_database(), "CREATE TABLE bookings (n int)")
+    with psycopg.connect(url) as other, pytest.raises(FloorcastError, match=r"lock timeout$"):
+        other.execute("LOCK TABLE bookings")
+        read_log(url, LogFormat(query=ALL))
+
+
 def test_a_command_takes_a_url_and_shows_no_password(url):
     run = CliRunner().invoke(app, ["inspect", url, "--query", ALL])
     assert run.exit_code == 0 and "Turning" in run.output
@@ -85,6 +95,8 @@ def test_the_password_may_be_a_setting(postgres):
         "postgresql://me:hush@127.0.0.1/plant",
         "postgresql://me:h@u/s?hush@127.0.0.1/plant",
         "postgresql://127.0.0.1/plant?password=a@hush",
+        "postgresql:/me:hush@127.0.0.1/plant",
+        "jdbc:sqlserver://127.0.0.1;password=hush",
         "mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Dhush",
     ],
 )

@@ -204,6 +204,15 @@ def test_rows_that_were_not_deleted_one_by_one_stay(table, follow, gone):
     assert not followed.poll(times=2) and followed.steps() == before
 
 
+def test_an_old_order_that_was_archived_stays_when_everything_is_read_again(table, follow):
+    table.add(("A", 0), ("B", 1), ("A", 100))
+    followed = follow(source=table.url, query=PLAIN)
+    followed.poll()
+    table.delete("work_order = 'B'")
+    followed.restart(query=f"{PLAIN} WHERE qty > 0")
+    assert not followed.poll()
+
+
 def test_a_bad_row_or_a_future_one_holds_up_no_other(table, follow, caplog):
     caplog.set_level(logging.INFO)
     table.add(("A", 0), ("A", 1))
@@ -237,7 +246,7 @@ def test_ids_are_bound_as_the_database_stores_them(postgres, follow):
     insert = (
         "INSERT INTO b VALUES (1, gen_random_uuid(), 'O''Neil %s :x', 'Turning', '2024-03-0{}')"
     )
-    followed = follow(source=url)
+    followed = follow(source=url, query="SELECT * FROM b")
     for day, column in enumerate("nut", start=1):
         followed.restart(query=f'SELECT {column} AS "Case %", activity, timestamp FROM b')
         followed.poll()
@@ -280,7 +289,9 @@ def test_cases_that_were_set_back_are_sent_everything_again(table, follow):
     assert all(each.backfill for each in followed.poll()) and followed.steps() == table.steps()
 
 
-def test_two_followers_cannot_share_a_folder(table, follow):
+def test_a_follower_needs_a_query_and_a_folder_of_its_own(table, follow):
+    with pytest.raises(FloorcastError, match="needs a query"):
+        follow(source=table.url)
     follow(source=table.url, query=PLAIN)
     with pytest.raises(FloorcastError, match="another process follows"):
         follow(source=table.url, query=PLAIN)

@@ -51,7 +51,7 @@ IN_LIST = "IN (SELECT value FROM json_each(?))"
 """Ends a condition whose parameter comes from `listed`."""
 
 
-class Booking(NamedTuple):
+class SentBooking(NamedTuple):
     """A row of the source, as it was last sent. Its time is in epoch seconds."""
 
     case_id: str
@@ -72,7 +72,7 @@ def listed(values: Iterable[str | int]) -> str:
     return json.encode(list(values)).decode()
 
 
-class Ledger:
+class SourceStore:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         path = folder / DATABASE
@@ -120,11 +120,11 @@ class Ledger:
         if not self.value("SELECT 1 FROM notes WHERE name = ? AND value = ?", *row):
             self.db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", row)
 
-    def bookings(self, cases: Iterable[str]) -> dict[tuple[str, str], Booking]:
+    def bookings(self, cases: Iterable[str]) -> dict[tuple[str, str], SentBooking]:
         rows = self.db.execute(f"SELECT * FROM bookings WHERE case_id {IN_LIST}", [listed(cases)])
-        return {row[:2]: Booking(*row) for row in rows}
+        return {row[:2]: SentBooking(*row) for row in rows}
 
-    def store_bookings(self, bookings: Iterable[Booking]) -> None:
+    def store_bookings(self, bookings: Iterable[SentBooking]) -> None:
         self.db.executemany("INSERT OR REPLACE INTO bookings VALUES (?, ?, ?, ?, ?, ?)", bookings)
 
     def newest(self) -> float | None:
