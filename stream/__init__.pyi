@@ -6,5 +6,12 @@ from .engine.step import Step as Step
 from .outputs import Alert as Alert
 from .outputs import Prediction as Prediction
 from .outputs import Rejection as Rejection
+from .planning.answers import Capacity as Capacity
+from .planning.answers import Quote as Quote
+from .planning.answers import ScenarioResult as ScenarioResult
+from .planning.answers import Suggestions as Suggestions
+from .planning.messages import ExtraMachine as ExtraMachine
+from .planning.messages import Rush as Rush
+from .planning.planner import Planner as Planner
 from .replay import replay as replay
 from .settings import EngineSettings as EngineSettings

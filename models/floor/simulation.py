@@ -116,7 +116,7 @@ class Simulation:
         no_job = JobTable.of([Job(0, 0, 0, 0, b"")])
         self.snapshot(FloorNow(0, [], {}, (), hours)).walk(no_job, no_job.arrival, hours)
 
-    def run(self, now: FloorNow, count: int = RUNS) -> Runs:
+    def run(self, now: FloorNow, count: int = RUNS, least_horizon: float = 0) -> Runs:
         """Runs the floor on so many times, or fewer if it is very full."""
         origin = float(now.hours.worked(now.time))
         jobs, weight = self._taking_part(now)
@@ -126,7 +126,7 @@ class Simulation:
         present = self._steps(jobs, queue_of, able)
         present["work"] *= np.where(present["queue"] < 0, 1, weight)
         machines, periods = self._machine_table(now, origin), self._periods(now, origin)
-        horizon, all_turns = self._horizon(present, able, periods), []
+        horizon, all_turns = max(self._horizon(present, able, periods), least_horizon), []
         for run in range(count):
             steps = np.concatenate([present, self._new_orders(run, horizon)])
             steps["seed"] = steps["seed"] * 1024 + run

@@ -102,10 +102,19 @@ def outlooks(
     forecasts = [case.forecast for case in cases if case.forecast and case.alert_times]
     times = [case.alert_times for case in cases if case.alert_times]
     current = current_forecasts(forecasts, times, np.full(len(times), now), week, snapshot)
+    return outlooks_with(cases, clock, current, week)
+
+
+def outlooks_with(
+    cases: Sequence[Case], clock: datetime, current: CurrentForecasts, hours: WorkingTime
+) -> list[Outlook]:
+    """`current` has a row for each of the cases that has not ended."""
+    now = clock.timestamp()
+    forecasts = [case.forecast for case in cases if case.forecast and case.alert_times]
     rows = zip(
         current.finish[:, REPORTED].tolist(),
         current.late_probability.tolist(),
-        _dated_routes(forecasts, current, week),
+        _dated_routes(forecasts, current, hours),
         strict=True,
     )
     found = []

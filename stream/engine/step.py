@@ -80,7 +80,7 @@ class Engine:
         rules: Rulebook | None = None,
         partitions: int = 1,
     ) -> None:
-        self._settings = settings = settings or EngineSettings()
+        self.settings = settings = settings or EngineSettings()
         self.model, self.rules = model, rules
         self.log_format = (log_format or LogFormat()).over(model.log_format)
         self.decoder = Decoder(self.log_format)
@@ -168,9 +168,16 @@ class Engine:
         now = clock or as_datetime(self.clock if self.clock > -inf else latest)
         return outlooks(cases, now, self.floor)
 
+    def scratch(self, cases: Sequence[Case], floor: FloorState) -> "Engine":
+        """Another engine with copies of these cases. It keeps to this floor's snapshot."""
+        scratch = Engine(self.model, self.settings, self.log_format, self.rules)
+        scratch.restore([case.dump() for case in cases], floor.dump())
+        scratch._queues = scratch._queues.frozen()
+        return scratch
+
     def outlooks_of(self, histories: list[History], case: Case, clock: datetime) -> list[Outlook]:
         """The outlook that the case would have with each of these histories. Nothing is stored."""
-        trial = Engine(self.model, self._settings, self.log_format, self.rules)
+        trial = Engine(self.model, self.settings, self.log_format, self.rules)
         trial._queues = self._queues.frozen()
         trial._set_availability(self._hours.availability)
         copies = [trial._updater.adopt(f"{n}", history) for n, history in enumerate(histories)]

@@ -1,0 +1,1 @@
+"""Capacity, quotes, scenarios and suggestions. `Planner` answers them all, and changes nothing."""

@@ -1,0 +1,65 @@
+"""A scenario's messages: the ordinary ones, and two that only a scenario has."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from floorcast.eventlog import Acknowledge, Decoder, FloorcastError, MessageError
+from floorcast.eventlog.errors import naming
+from floorcast.eventlog.messages.decoder import RawMessage
+from floorcast.eventlog.messages.records import as_json, parse_json
+from floorcast.eventlog.messages.schema import Event, LogMessage, Name
+
+MAX_MESSAGES = 1000
+MAX_EXTRA_MACHINES = 20
+
+
+class Rush(Struct, tag="rush", forbid_unknown_fields=True, gc=False):
+    """The order goes first in every queue."""
+
+    case_id: Name
+
+
+class ExtraMachine(Struct, tag="machine", forbid_unknown_fields=True, gc=False):
+    """There is one more machine like this one, or one more for all that this work centre does."""
+
+    like: Name
+    count: Annotated[int, Meta(ge=1, le=MAX_EXTRA_MACHINES)] = 1
+
+
+ScenarioMessage = LogMessage | Rush | ExtraMachine
+RawScenario = Sequence[RawMessage | Rush | ExtraMachine]
+
+
+def read_scenario(scenario: RawScenario, decoder: Decoder, now: datetime) -> list[ScenarioMessage]:
+    """None of the messages has happened, so each is dated `now` unless it gives a later time."""
+    if len(scenario) > MAX_MESSAGES:
+        raise FloorcastError(
+            f"the scenario has {len(scenario):,} messages, and the limit is {MAX_MESSAGES:,}"
+        )
+    messages = []
+    for number, sent in enumerate(scenario, 1):
+        with naming(f"message {number}"):
+            fields = parse_json(sent if isinstance(sent, bytes | str) else as_json(sent))
+            messages.append(_read_message(fields, decoder, now))
+    return messages
+
+
+def _read_message(fields: Any, decoder: Decoder, now: datetime) -> ScenarioMessage:
+    kind = fields.get("type") if isinstance(fields, Mapping) else None
+    if kind in ("rush", "machine"):
+        try:
+            own: Rush | ExtraMachine = msgspec.convert(fields, Rush | ExtraMachine)
+        except msgspec.ValidationError as error:
+            raise MessageError(None, str(error)) from None
+        return own
+    message = decoder.decode({"timestamp": now} | fields if kind else as_json(fields))
+    if isinstance(message, Acknowledge):
+        raise MessageError("type", "an acknowledgement changes no forecast; leave it out")
+    if isinstance(message, Event):  # A booking that is yet to be sent may tell of the past.
+        return message
+    return replace(message, timestamp=max(message.timestamp, now))

@@ -1,0 +1,198 @@
+"""Answers a planner's questions about the floor at one moment."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from operator import attrgetter
+from typing import Self
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from floorcast.eventlog import Decoder, FloorcastError, Order, PlannedStep
+from floorcast.eventlog.durations import as_datetime
+from floorcast.eventlog.messages.schema import Value
+from floorcast.models.explanations.given_values import checked_values, listed
+from floorcast.models.floor.floor_model import FloorModel
+from floorcast.models.floor.jobs import JobMaker
+from floorcast.models.quantiles import wait_with_chance
+from floorcast.stream.engine.case import Case
+from floorcast.stream.engine.floor import FloorState
+from floorcast.stream.engine.outlook import LATEST, Outlook
+from floorcast.stream.engine.step import Engine
+from floorcast.stream.planning.answers import (
+    Capacity,
+    Quote,
+    ScenarioResult,
+    StepWait,
+    Suggestion,
+    Suggestions,
+)
+from floorcast.stream.planning.capacity import centres_of, waits_of
+from floorcast.stream.planning.dates import Differences, OrderDates
+from floorcast.stream.planning.messages import RawScenario, Rush, ScenarioMessage, read_scenario
+from floorcast.stream.planning.moves import TriedMove, moves_for_floor, moves_for_order
+from floorcast.stream.planning.scenarios import no_such_order, with_moves, with_orders
+from floorcast.stream.planning.situation import Situation, job_of
+
+QUOTED_LEVELS = np.array([0.5, 0.8, 0.95])
+LEAST_SAVING = 0.05  # In days late.
+NO_FLOOR = (
+    "This model knows no work centres, so it cannot tell how orders hold each other up. "
+    "Training it anew learns them, if the log shows any."
+)
+UNPROVEN = "This answer is unproven: on this plant's log, simulating the floor did not help."
+ONLY_OBSERVED = (
+    "On this plant's log, simulating the floor did not help, so only what waits now is shown."
+)
+
+
+class Planner:
+    """It stores nothing and only reads what it is given, so it may run in a thread.
+
+        planner = Planner.of(engine)
+        planner.capacity().centres[0].centre
+        planner.scenario([{"type": "rush", "case_id": "WO-1042"}]).losses
+
+    The plain floor is simulated once, so further questions to the same planner cost less.
+    """
+
+    def __init__(
+        self, engine: Engine, floor: FloorState, cases: Iterable[Case], clock: datetime
+    ) -> None:
+        """The engine only lends its model, settings and rules. `cases` must not change later."""
+        self._engine, self._floor, self._cases, self.clock = engine, floor, list(cases), clock
+        self._model, self._zone = engine.model, ZoneInfo(engine.model.log_format.timezone)
+        self._learned = self._model.card.floor or FloorModel(operations={}, centres=[])
+        self.is_proven = self._learned.is_proven
+
+    @classmethod
+    def of(cls, engine: Engine, clock: datetime | None = None) -> Self:
+        """One for all that an engine holds now, at `clock` or else at the engine's own."""
+        cases = [Case.load(record) for record in map(engine.cases.record, engine.cases) if record]
+        latest = max([engine.clock, 0, *(case.last_seen for case in cases)])
+        floor = FloorState.load(engine.floor.dump())
+        return cls(engine, floor, cases, clock or as_datetime(latest))
+
+    def capacity(self, scenario: RawScenario = ()) -> Capacity:
+        """Each work centre's queue and coming days, as it is or under a scenario."""
+        messages = self._read(scenario)
+        situation = with_moves(with_orders(self._plain, messages, self._engine), messages)
+        centres = centres_of(situation, self._zone)
+        return Capacity(self.clock, self.is_proven, self._notes(ONLY_OBSERVED), centres)
+
+    def waits(self, case_id: str) -> list[StepWait]:
+        """Where an order will wait. Empty if it does not run, or if the floor is not proven."""
+        row = self._plain.rows.get(case_id)
+        return waits_of(self._plain, row) if self.is_proven and row is not None else []
+
+    def outlooks(self, scenario: RawScenario = ()) -> list[Outlook]:
+        """The forecast of each order that has not ended, by id, as it is or under a scenario."""
+        plain = {each.case_id: each for each in self._as_it_is.outlooks()}
+        found = self._try(self._read(scenario)).scenario.outlooks()
+        for each in found:
+            own = plain.get(each.case_id)
+            if own and own.finish == each.finish and _route(own) == _route(each):
+                each.steps = own.steps
+        return found
+
+    def scenario(self, messages: RawScenario) -> ScenarioResult:
+        """Sets the floor as it is beside the floor with these messages."""
+        tried = self._try(self._read(messages))
+        return ScenarioResult(
+            self.clock, self.is_proven, self._notes(), self._as_it_is.lateness(),
+            tried.scenario.lateness(), tried.gains(), tried.losses(), tried.new_orders(),
+        )  # fmt: skip
+
+    def quote(
+        self,
+        attributes: Mapping[str, Value],
+        route: Sequence[str | PlannedStep] | None = None,
+        due: datetime | None = None,
+    ) -> Quote:
+        """The dates of an order that is released now. Without a route, the model predicts one."""
+        values, notes = checked_values(self._model, attributes)
+        case_id = "quote"
+        while case_id in self._plain.rows:
+            case_id += "+"
+        order = Order(case_id, self.clock, due, route=route or None, attributes=values)
+        [order] = [each for each in self._read([order]) if isinstance(each, Order)]
+        known = self._model.card.vocabulary.activities
+        if unknown := [name for name in order.activities() if name not in known]:
+            notes.append(f"The log has no step {listed(unknown)}, so its time is only a guess.")
+
+        tried = self._try([order])
+        dates, row = tried.scenario, tried.scenario.situation.rows[case_id]
+        hours, start, no_step = (
+            dates.situation.hours,
+            dates.current.start[[row]],
+            np.array([np.nan]),
+        )
+        work = hours.work_between(start, dates.current.finish[[row]], no_step)
+        quoted = hours.date_after(start, wait_with_chance(work, 1 - QUOTED_LEVELS[None]), no_step)
+        p50, p80, p95 = map(as_datetime, quoted[0].round().clip(max=LATEST).tolist())
+        forecast = dates.situation.cases[row].forecast
+        assert forecast
+        return Quote(
+            self.clock, self.is_proven, self._notes() + notes, p50, p80, p95,
+            [step.activity for step in forecast.prediction.suffix],
+            tried.of_order(row).late_probability, tried.made_late(),
+            round(max(float(tried.added_days.sum()), 0), 2),
+        )  # fmt: skip
+
+    def suggestions(self, case_id: str | None = None) -> Suggestions:
+        """The moves that save this order most days late, or else the whole floor."""
+        row, moves = self._plain.rows.get(case_id or ""), []
+        if case_id and row is None:
+            raise FloorcastError(no_such_order(case_id))
+        if self._learned.centres:
+            if row is None:
+                moves = moves_for_floor(self._as_it_is, self._zone)
+            else:
+                moves = moves_for_order(self._plain, row, self._zone)
+        tried = (self._suggestion(move, row) for move in moves)
+        found = [each for each in tried if each.days_saved >= LEAST_SAVING]
+        found.sort(key=attrgetter("days_saved"), reverse=True)
+        as_it_is = self._as_it_is.lateness()
+        return Suggestions(self.clock, self.is_proven, self._notes(), as_it_is, found)
+
+    def _suggestion(self, move: TriedMove, row: int | None) -> Suggestion:
+        tried = self._try([move.message])
+        saved = -float(tried.added_days.sum() if row is None else tried.added_days[row])
+        if isinstance(move.message, Rush):
+            row = self._plain.rows[move.message.case_id]
+        lost = float(np.delete(tried.added_days, [] if row is None else row).clip(0).sum())
+        return Suggestion(
+            move.title, [move.message], round(saved, 2), round(lost, 2), tried.made_late(),
+            tried.scenario.lateness(), None if row is None else tried.of_order(row),
+        )  # fmt: skip
+
+    def _try(self, messages: Sequence[ScenarioMessage]) -> Differences:
+        ordered, dates = with_orders(self._plain, messages, self._engine), self._as_it_is
+        if ordered is not self._plain:
+            dates = OrderDates.on_the_board(ordered, self._engine.settings.late_threshold)
+        return Differences(self._as_it_is, dates.moved(self._plain, with_moves(ordered, messages)))
+
+    def _read(self, scenario: RawScenario) -> list[ScenarioMessage]:
+        return read_scenario(scenario, Decoder(self._engine.log_format), self.clock)
+
+    def _notes(self, unproven: str = UNPROVEN) -> list[str]:
+        return [] if self.is_proven else [unproven if self._learned.centres else NO_FLOOR]
+
+    @cached_property
+    def _plain(self) -> Situation:
+        from floorcast.models.floor.simulation import Simulation  # Numba is slow to import.
+
+        cases = [case for case in self._cases if case.forecast and case.alert_times]
+        cases.sort(key=attrgetter("id"))
+        maker = JobMaker(self._learned)
+        jobs = [job_of(case, maker) for case in cases]
+        return Situation(self.clock, self._floor, Simulation(self._learned), cases, jobs)
+
+    @cached_property
+    def _as_it_is(self) -> OrderDates:
+        return OrderDates.on_the_board(self._plain, self._engine.settings.late_threshold)
+
+
+def _route(outlook: Outlook) -> list[str]:
+    return [step.activity for step in outlook.steps]
