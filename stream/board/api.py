@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 
 from floorcast.eventlog import Acknowledge, FloorcastError
 from floorcast.stream.board.accuracy import Accuracy, accuracy
+from floorcast.stream.board.availability import availability_routes
 from floorcast.stream.board.explanations import Explainer
 from floorcast.stream.board.export import CsvOptions, as_csv, as_workbook
 from floorcast.stream.board.follower import RankingFollower
@@ -66,6 +67,7 @@ def board_on(
         app.include_router(_page_routes())
         app.include_router(_plant_routes(records, follower, settings, schemas))
         app.include_router(_order_routes(records, settings, schemas))
+        app.include_router(availability_routes(records, settings.timezone, schemas))
         app.include_router(explainer.routes(schemas))
         app.add_exception_handler(NotNow, _try_later)
         app.add_exception_handler(FloorcastError, _refuse)
@@ -151,7 +153,7 @@ def _order_routes(records: CaseRecords, settings: BoardSettings, schemas: Schema
         if all(alert.id != seen.alert_id for alert in case.alerts.values()):
             raise HTTPException(409, "That alert is no longer open.")
         until = clock + timedelta(hours=seen.snooze_hours) if seen.snooze_hours else None
-        await records.acknowledge(Acknowledge(case.id, datetime.now(UTC), seen.alert_id, until))
+        await records.send(Acknowledge(case.id, datetime.now(UTC), seen.alert_id, until))
         return Response(status_code=202)
 
     return router

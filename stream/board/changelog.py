@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPa
 from msgspec import json
 from msgspec.structs import replace
 
-from floorcast.eventlog import Acknowledge
+from floorcast.eventlog import Acknowledge, Availability
 from floorcast.stream.board.records import NotNow
 from floorcast.stream.engine.availability import merged
 from floorcast.stream.engine.floor import FloorState
@@ -87,13 +87,13 @@ class Changelog:
             self._engine.restore([], self.floor().dump())
         return self._engine
 
-    async def acknowledge(self, message: Acknowledge) -> None:
+    async def send(self, message: Acknowledge | Availability) -> None:
+        key = message.case_id if isinstance(message, Acknowledge) else message.event_id or ""
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                key = message.case_id.encode()
-                await self._producer.send_and_wait(self._events, json.encode(message), key)
+                await self._producer.send_and_wait(self._events, json.encode(message), key.encode())
         except (TimeoutError, errors.KafkaError) as error:
-            logger.warning("An acknowledgement did not reach %s: %r", self._events, error)
+            logger.warning("A message from the board did not reach %s: %r", self._events, error)
             raise NotNow("Kafka did not take it. Try again in a moment.") from None
 
     async def read_forever(self) -> None:

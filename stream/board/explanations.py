@@ -16,8 +16,7 @@ from floorcast.eventlog.messages.schema import MAX_ATTRIBUTES
 from floorcast.models import Model
 from floorcast.stream.board.listing import moment
 from floorcast.stream.board.questions import OrderQuestions
-from floorcast.stream.board.records import CaseRecords, NotNow, stored_case
-from floorcast.stream.engine.step import Engine
+from floorcast.stream.board.records import CaseRecords, NotNow, model_engine, stored_case
 from floorcast.stream.web.openapi import Schemas
 from floorcast.stream.web.replies import json_reply
 
@@ -96,16 +95,10 @@ class Explainer:
         return router
 
     def _model(self) -> Model:
-        return self._engine().model
-
-    def _engine(self) -> Engine:
-        self._records.clock()  # This refuses while the engine is starting.
-        if not (engine := self._records.engine()):
-            raise HTTPException(501, "This needs the model: start the board with --model.")
-        return engine
+        return model_engine(self._records).model
 
     async def _about(self, case_id: str, ask: Callable[..., Struct], *arguments: Any) -> Response:
-        engine, case = self._engine(), stored_case(self._records, case_id)
+        engine, case = model_engine(self._records), stored_case(self._records, case_id)
         if case.has_ended:
             raise HTTPException(409, f"{case.id} has ended, so it has no forecast to look into.")
         clock, floor = moment(self._records.clock()), self._records.floor()

@@ -14,7 +14,7 @@ import polars as pl
 
 from floorcast.stream.board.facts import facts_of
 from floorcast.stream.board.ranking import Ranking, outlook_table, rank
-from floorcast.stream.board.records import CaseRecords, NotNow
+from floorcast.stream.board.records import CaseRecords, NotNow, floor_model
 
 RECORDS_A_SLICE, OUTLOOKS_A_SLICE, IDS_A_SLICE = 200, 500, 10_000
 GAP_SECONDS = 0.002  # A request takes many turns of the loop, and must not meet a slice at each.
@@ -86,7 +86,8 @@ class RankingFollower:
         clock, slices = records.clock(), self._sliced(unended.iter_slices(OUTLOOKS_A_SLICE))
         floor = records.floor()
         tables = [outlook_table(some, clock, threshold, floor) async for some in slices]
-        self._ranking = await asyncio.to_thread(rank, facts, tables, clock, records.floor())
+        learned = floor_model(records)
+        self._ranking = await asyncio.to_thread(rank, facts, tables, clock, floor, learned)
         self._ranked_at, self._round = time.monotonic(), None
         self._rest_seconds = min(REST * self._work_seconds, MAX_REST_SECONDS)
 

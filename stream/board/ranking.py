@@ -7,6 +7,7 @@ from typing import Literal, get_args
 import polars as pl
 
 from floorcast.eventlog.durations import DAY, as_datetime
+from floorcast.models.floor.floor_model import FloorModel
 from floorcast.stream.board.attributes import OrderAttributes
 from floorcast.stream.board.facts import frame_of
 from floorcast.stream.engine.case import Case
@@ -70,9 +71,10 @@ def level_of(
     return "could slip" if risk >= COULD_SLIP else "on track"
 
 
-def work_centre() -> pl.Expr:
-    """Where an order waits now, from its facts."""
-    return pl.col("next_step")
+def work_centre(floor: FloorModel | None) -> pl.Expr:
+    """Where an order waits now: the centre of its next step, or the step if it is at none."""
+    centres = floor.centres if floor else []
+    return pl.col("next_step").replace({a: each.name for each in centres for a in each.activities})
 
 
 def outlook_table(
@@ -92,7 +94,11 @@ def outlook_table(
 
 
 def rank(
-    facts: pl.DataFrame, tables: list[pl.DataFrame], clock: float, floor: FloorState
+    facts: pl.DataFrame,
+    tables: list[pl.DataFrame],
+    clock: float,
+    floor: FloorState,
+    learned: FloorModel | None = None,
 ) -> Ranking:
     # First forecasts give the usual lead time, since at first only quick orders have finished.
     usual = facts.select((pl.col("first_finish") - pl.col("began")).median()).item()
@@ -117,7 +123,7 @@ def rank(
             level=pl.col("level").cast(pl.Enum(LEVELS)),
             days_over=(finish - due.fill_null(pl.col("first_finish"))) / DAY,
             has_new_alert=pl.col("quiet_until") <= clock,
-            work_centre=pl.when(state != "ended").then(work_centre()),
+            work_centre=pl.when(state != "ended").then(work_centre(learned)),
         )
         .sort(
             "level",

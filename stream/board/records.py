@@ -5,8 +5,9 @@ from typing import Protocol
 
 from fastapi import HTTPException
 
-from floorcast.eventlog import Acknowledge
+from floorcast.eventlog import Acknowledge, Availability
 from floorcast.eventlog.messages.values import tidy
+from floorcast.models.floor.floor_model import FloorModel
 from floorcast.stream.engine.case import Case
 from floorcast.stream.engine.floor import FloorState
 from floorcast.stream.engine.step import Engine
@@ -39,7 +40,7 @@ class CaseRecords(Protocol):
     def engine(self) -> Engine | None:
         """For its model and its rules. The board gives it no message."""
 
-    async def acknowledge(self, message: Acknowledge) -> None:
+    async def send(self, message: Acknowledge | Availability) -> None:
         """Returns once the message is durable. Raises NotNow if it could not be sent."""
 
 
@@ -48,3 +49,16 @@ def stored_case(records: CaseRecords, case_id: str) -> Case:
     if record is None or (case := Case.load(record)).is_empty:
         raise HTTPException(404, f"There is no order {case_id}.")
     return case
+
+
+def model_engine(records: CaseRecords) -> Engine:
+    """For a question that cannot be answered without the model."""
+    records.clock()  # This refuses while the engine is starting.
+    if not (engine := records.engine()):
+        raise HTTPException(501, "This needs the model: start the board with --model.")
+    return engine
+
+
+def floor_model(records: CaseRecords) -> FloorModel | None:
+    engine = records.engine()
+    return engine.model.card.floor if engine else None

@@ -6,7 +6,7 @@ from math import inf
 
 from msgspec import json
 
-from floorcast.eventlog import Acknowledge, FloorcastError
+from floorcast.eventlog import Acknowledge, Availability, FloorcastError
 from floorcast.stream import Engine
 from floorcast.stream.board.records import NotNow
 from floorcast.stream.engine.floor import FloorState
@@ -44,7 +44,7 @@ class StoredCases:
     def engine(self) -> Engine | None:
         return self._intake.engine
 
-    async def acknowledge(self, message: Acknowledge) -> None:
+    async def send(self, message: Acknowledge | Availability) -> None:
         try:
             receipt = await self._intake.submit([json.encode(message)])
         except (Unavailable, EngineFault) as error:

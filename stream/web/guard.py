@@ -28,6 +28,11 @@ BOARD_ROUTES = (
     "GET /board/order",
     "GET /board/accuracy",
     "POST /board/acknowledge",
+    "GET /board/availability",
+    # These three touch only entries that were made on the board, and each can be undone there.
+    "POST /board/availability",
+    "PUT /board/availability",
+    "DELETE /board/availability",
     "GET /explain",
     "POST /what-if",
     "GET /sweep",
@@ -77,7 +82,7 @@ class Guard:
         if has_board_token:
             if is_open or any(fnmatchcase(route, pattern) for pattern in BOARD_ROUTES):
                 return None
-            only = "the board's token may only read, acknowledge and ask"
+            only = "the board's token may only do what the board does"
             return JSONResponse({"detail": f"{only}; this needs the server's `token`"}, 403)
         if self._needs_token and not is_open:
             return JSONResponse(

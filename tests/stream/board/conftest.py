@@ -1,11 +1,13 @@
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from shutil import copytree
 from types import SimpleNamespace
 
 import pytest
 from chaos.server_process import until
 from chaos.server_thread import server_thread
 from msgspec import json
+from planning_pages import running_orders
 
 from floorcast.eventlog import Event, Order, read_log, simulate
 from floorcast.eventlog.history import settled_traces
@@ -82,6 +84,22 @@ def open_board(model, tmp_path):
 @pytest.fixture
 def board(open_board):
     return open_board()
+
+
+@pytest.fixture(scope="session")
+def job_shop_state(floor_model, gearworks, tmp_path_factory):
+    """The state folder of a job shop whose floor is proven, on a Wednesday morning."""
+    folder = tmp_path_factory.mktemp("job-shop") / "state"
+    with server_thread(lambda: Engine(floor_model), folder, ServerSettings(port=0)) as http:
+        Board(http).send(*running_orders(gearworks))
+    return folder
+
+
+@pytest.fixture
+def job_shop(floor_model, job_shop_state, tmp_path):
+    folder = copytree(job_shop_state, tmp_path / "job-shop")
+    with server_thread(lambda: Engine(floor_model), folder, ServerSettings(port=0)) as http:
+        yield Board(http)
 
 
 @pytest.fixture(scope="session")

@@ -3,17 +3,19 @@ from datetime import datetime
 from itertools import chain, pairwise
 from typing import get_args
 
+import polars as pl
 import pytest
 from chaos.server_process import ServerProcess, until
 from stories import Story
 
 from floorcast.eventlog import Order, read_log
+from floorcast.models.floor.floor_model import FloorModel, WorkCentre
 from floorcast.models.suffix.route import RouteStep
 from floorcast.stream import Engine
 from floorcast.stream.board import follower
 from floorcast.stream.board.facts import facts_of
 from floorcast.stream.board.listing import PagedOrderFilter, listing
-from floorcast.stream.board.ranking import rank
+from floorcast.stream.board.ranking import rank, work_centre
 from floorcast.stream.board.selection import SortKey
 
 
@@ -202,3 +204,10 @@ def test_the_next_step_repeats_the_last_one_only_if_nothing_else_is_left(board, 
     case = engine.case("WO")
     case.prediction.suffix = tuple(RouteStep(activity, None) for activity in route)
     assert facts_of([case.dump()], 0.5)["next_step"].item() == want
+
+
+def test_an_order_is_at_the_learned_centre_of_its_next_step():
+    saws = WorkCentre(name="Saws", activities=["Sawing", "Parting"], machines=["Saw 1"])
+    orders = pl.DataFrame({"next_step": ["Sawing", "Parting", "Planning", None]})
+    found = orders.select(work_centre(FloorModel(operations={}, centres=[saws]))).to_series()
+    assert found.to_list() == ["Saws", "Saws", "Planning", None]
