@@ -16,6 +16,7 @@ from floorcast.cli.options import (
     Port,
     Rules,
     WindowDays,
+    check_outputs,
 )
 from floorcast.cli.reading import Reading, reads_log
 
@@ -63,6 +64,7 @@ def serve(
         device=device,
         **reading,
     )
+    check_outputs([settings.dates_file], [settings.source, settings.orders])
     with following(model_store, settings.device, settings.rules, settings) as in_force:
         board = BoardSettings.of(in_force.model, settings, settings)
         new_engine = partial(Engine, in_force.model, settings, settings, in_force.rules)

@@ -1,3 +1,4 @@
+from .dates.client import read_open_orders as read_open_orders
 from .engine.case import Case as Case
 from .engine.outlook import Outlook as Outlook
 from .engine.outlook import outlooks as outlooks

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from hashlib import blake2b
 from time import monotonic
+from typing import TypeVar
 
 import httpx
 from aiokafka.admin import AIOKafkaAdminClient
@@ -43,6 +44,7 @@ BATCH_BYTES = 4 * 2**20
 _START = "Is `floorcast serve` running?"
 _TRUST = "Add a company's authority to the system's, or name its PEM file in SSL_CERT_FILE"
 
+T = TypeVar("T")
 Batch = list[tuple[str, bytes]]
 """Keys and JSON. A case's messages have its id as their key."""
 
@@ -190,13 +192,20 @@ async def send_to_server(batches: AsyncIterator[Batch], url: str, token: str | N
 
 async def server_format(url: str, token: str | None = None) -> LogFormat:
     """How the server reads messages: what its model remembers, under its own settings."""
+    return await fetch(url, "/log-format", token, LogFormat.model_validate_json, ValidationError)
+
+
+async def fetch(
+    url: str, path: str, token: str | None, read: Callable[[bytes], T], unreadable: type[Exception]
+) -> T:
+    """What `read` makes of a server's answer. It raises `unreadable` for one that is not ours."""
     server = _address(url, "").copy_with(userinfo=b"")
     async with _client(server, token) as client:
         try:
-            response = await _ask(client, "GET", _address(url, "/log-format"))
+            response = await _ask(client, "GET", _address(url, path))
             if response.is_success:
-                with suppress(ValidationError):
-                    return LogFormat.model_validate_json(response.content)
+                with suppress(unreadable):
+                    return read(response.content)
             raise _unexpected(response)
         except FloorcastError as error:
             raise FloorcastError(f"{server} {error}") from None

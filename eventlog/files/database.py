@@ -86,17 +86,29 @@ def read_database(
 
 @contextmanager
 def opened(url: DatabaseUrl, text: str | None, password: SecretStr | None) -> Iterator[Query]:
-    """Whatever the database or its driver refuses becomes a FloorcastError with no password."""
-    engine, text = _engine(url, password), needed_query(text)
+    text, advice = needed_query(text), "The query must be one SELECT, which can stand within another"
+    with connected(url, password, advice) as connection:
+        if read_only := _READ_ONLY.get(connection.engine.name):
+            connection.exec_driver_sql(read_only)
+        if connection.engine.name == "postgresql":  # It would wait for ever for a locked table.
+            connection.exec_driver_sql(f"SET LOCAL lock_timeout = {LOCK_SECONDS * 1000}")
+        yield Query(connection, text)
+
+
+@contextmanager
+def connected(
+    url: DatabaseUrl, password: SecretStr | None, if_refused: str
+) -> Iterator[sql.Connection]:
+    """Whatever the database or its driver refuses becomes a FloorcastError with no password.
+
+    `if_refused` says what to do about a statement that fails.
+    """
+    engine = engine_for(url, password)
     advice = "Check that the database is up, and the URL"
     try:
         with engine.connect() as connection:
-            if read_only := _READ_ONLY.get(engine.name):
-                connection.exec_driver_sql(read_only)
-            if engine.name == "postgresql":  # It would wait for ever for a table that is locked.
-                connection.exec_driver_sql(f"SET LOCAL lock_timeout = {LOCK_SECONDS * 1000}")
-            advice = "The query must be one SELECT, which can stand within another"
-            yield Query(connection, text)
+            advice = if_refused
+            yield connection
     except (SQLAlchemyError, engine.dialect.loaded_dbapi.Error) as error:
         # The lines after the first would show the statement around the user's.
         reason = str(cause := getattr(error, "orig", None) or error).strip().partition("\n")[0]
@@ -120,7 +132,7 @@ def needed_query(text: str | None) -> str:
     return text
 
 
-def _engine(url: DatabaseUrl, password: SecretStr | None) -> sql.Engine:
+def engine_for(url: DatabaseUrl, password: SecretStr | None) -> sql.Engine:
     try:
         address = sql.make_url(re.sub(r"^postgres(?=[+:])", "postgresql", url.text))
         if "@" in f"{address.host}{address.database if address.host else ''}":

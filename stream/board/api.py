@@ -24,6 +24,7 @@ from floorcast.stream.board.ranking import Ranking
 from floorcast.stream.board.records import CaseRecords, NotNow, stored_case
 from floorcast.stream.board.selection import OrderFilter
 from floorcast.stream.board.settings import BoardSettings
+from floorcast.stream.dates.frame import as_parquet
 from floorcast.stream.web.openapi import Schemas
 from floorcast.stream.web.replies import RETRY_SOON, json_reply
 
@@ -60,8 +61,8 @@ class AlertAnswer(BaseModel, extra="forbid"):
 @contextmanager
 def board_on(
     app: FastAPI, schemas: Schemas, records: CaseRecords, settings: BoardSettings
-) -> Iterator[None]:
-    """Adds the board to the app. Leaving stops its work."""
+) -> Iterator[RankingFollower]:
+    """Adds the board to the app, and yields what ranks its orders. Leaving stops its work."""
     follower, explainer = RankingFollower(records, settings.late_threshold), Explainer(records)
     with closing(follower), closing(explainer):
         app.include_router(_page_routes())
@@ -71,7 +72,7 @@ def board_on(
         app.include_router(explainer.routes(schemas))
         app.add_exception_handler(NotNow, _try_later)
         app.add_exception_handler(FloorcastError, _refuse)
-        yield
+        yield follower
 
 
 def _page_routes() -> APIRouter:
@@ -128,6 +129,12 @@ def _plant_routes(
         """The same as an Excel workbook, in which dates are dates and ids stay text."""
         workbook = await asyncio.to_thread(as_workbook, await as_shown(asked), asked, zone)
         return _download(workbook, f"{asked.group}-orders.xlsx", WORKBOOK_TYPE)
+
+    @router.get("/orders.parquet", response_class=Response)
+    async def frame_export() -> Response:
+        """The open orders for programs, under the column names of the dates table."""
+        content = await asyncio.to_thread(as_parquet, await follower.ranking(), zone)
+        return _download(content, "open-orders.parquet", "application/vnd.apache.parquet")
 
     @router.get("/accuracy", responses=gives(Accuracy))
     async def recent_accuracy() -> Response:

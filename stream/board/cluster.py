@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from floorcast.stream.board.api import board_on
 from floorcast.stream.board.changelog import Changelog
 from floorcast.stream.board.settings import BoardSettings
+from floorcast.stream.dates.keeper import DatesKeeper
 from floorcast.stream.engine.step import Engine
 from floorcast.stream.kafka.connection import connect, explaining_errors
 from floorcast.stream.kafka.notify_store import notify_when_chosen
@@ -19,8 +20,8 @@ from floorcast.stream.kafka.settings import KafkaSettings
 from floorcast.stream.kafka.tasks import closing_briefly, until_first_ends
 from floorcast.stream.notify.digest import WallClock
 from floorcast.stream.notify.notifier import has_channels, open_notifier
-from floorcast.stream.notify.settings import NotifySettings
 from floorcast.stream.reloading.following import InForce
+from floorcast.stream.server.settings import ServerSettings
 from floorcast.stream.web.openapi import Schemas
 from floorcast.stream.web.probes import probe_app
 from floorcast.stream.web.serving import DEFAULT_PORT, serving, stop_on_signal
@@ -30,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 async def run_board(
     settings: KafkaSettings,
-    notify: NotifySettings,
+    outputs: ServerSettings,
     view: BoardSettings,
     engine: Engine | None = None,
     in_force: InForce | None = None,
@@ -55,13 +56,14 @@ async def run_board(
             registry, schemas = CollectorRegistry(), Schemas()
             ProcessCollector(registry=registry)
             app = probe_app(registry, lambda: True, changelog.is_ready)
-            stack.enter_context(board_on(app, schemas, changelog, view))
+            ranked = stack.enter_context(board_on(app, schemas, changelog, view))
+            dates = DatesKeeper(outputs, ranked, view.timezone, registry)
             schemas.add_docs(app)
             url = await stack.enter_async_context(serving(app, settings, DEFAULT_PORT))
             logger.info("The board is at %s", url)
             extra_jobs = []
-            if has_channels(notify):
-                opening = open_notifier(notify, view, changelog, url, registry, wall_clock)
+            if has_channels(outputs):
+                opening = open_notifier(outputs, view, changelog, url, registry, wall_clock)
                 notifier = await stack.enter_async_context(opening)
                 notifying = asyncio.create_task(
                     notify_when_chosen(notifier, producer, options, settings)
@@ -72,6 +74,7 @@ async def run_board(
                 _until(stop),
                 changelog.read_forever(),
                 changelog.look_forever(options, in_force),
+                dates.run(changelog.is_ready),
                 *extra_jobs,
             )
 

@@ -25,7 +25,7 @@ class CsvOptions(OrderFilter):
 
 
 def as_csv(ranking: Ranking, asked: CsvOptions, zone: str) -> bytes:
-    columns, file = _columns(ranking, asked, zone, MAX_CSV_CELLS), BytesIO()
+    columns, file = export_columns(ranking, asked, zone, MAX_CSV_CELLS), BytesIO()
     separator, other = (";", ",") if asked.decimal_comma else (",", ";")
     guarded = pl.col(pl.String).str.replace_all(_FORMULA % other, "${1}'${2}")
     # The titles are written as a row, since users name the attributes.
@@ -43,7 +43,7 @@ def as_csv(ranking: Ranking, asked: CsvOptions, zone: str) -> bytes:
 
 
 def as_workbook(ranking: Ranking, asked: OrderFilter, zone: str) -> bytes:
-    columns, file = _columns(ranking, asked, zone, MAX_WORKBOOK_CELLS), BytesIO()
+    columns, file = export_columns(ranking, asked, zone, MAX_WORKBOOK_CELLS), BytesIO()
     options = {"in_memory": True, "default_date_format": "yyyy-mm-dd hh:mm"}
     with Workbook(file, options) as workbook:
         sheet, bold = workbook.add_worksheet("Orders"), workbook.add_format({"bold": True})
@@ -67,9 +67,11 @@ def _write(sheet: Any, row: int, column: int, value: str | float | datetime | No
         sheet.write_string(row, column, value)
 
 
-def _columns(ranking: Ranking, asked: OrderFilter, zone: str, max_cells: int) -> list[pl.Series]:
+def export_columns(
+    ranking: Ranking, asked: OrderFilter, zone: str, max_cells: int
+) -> list[pl.Series]:
     orders = ranking.orders[chosen(matching(ranking, asked), asked)]
-    own, names = orders.select(**_own_columns(zone)), ranking.attributes.names(orders["row"])
+    own, names = orders.select(**own_columns(zone)), ranking.attributes.names(orders["row"])
     width = own.width + len(names)
     if width > MAX_COLUMNS or width * len(orders) > max_cells:
         raise FloorcastError(
@@ -83,7 +85,7 @@ def _columns(ranking: Ranking, asked: OrderFilter, zone: str, max_cells: int) ->
     ]
 
 
-def _own_columns(zone: str) -> dict[str, pl.Expr]:
+def own_columns(zone: str) -> dict[str, pl.Expr]:
     def local(name: str) -> pl.Expr:
         in_utc = pl.from_epoch(pl.col(name).cast(pl.Int64)).dt.replace_time_zone("UTC")
         return in_utc.dt.convert_time_zone(zone).dt.replace_time_zone(None)

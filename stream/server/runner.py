@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
 from floorcast.stream import Engine
 from floorcast.stream.board.api import board_on
 from floorcast.stream.board.settings import DEFAULTS, BoardSettings
+from floorcast.stream.dates.keeper import DatesKeeper
 from floorcast.stream.notify.digest import WallClock
 from floorcast.stream.notify.notifier import has_channels, open_notifier
 from floorcast.stream.notify.webhook import Webhook
@@ -27,6 +28,7 @@ from floorcast.stream.server.settings import ServerSettings
 from floorcast.stream.server.source import following_source
 from floorcast.stream.server.store import StateReader, StateWriter
 from floorcast.stream.server.webhook_feed import WebhookFeed, forget_webhook
+from floorcast.stream.sources.follower import SourceFollower
 from floorcast.stream.web.openapi import Schemas
 from floorcast.stream.web.probes import probe_app
 from floorcast.stream.web.serving import DEFAULT_PORT, serving, stop_on_signal
@@ -65,6 +67,7 @@ async def running_server(
     board: BoardSettings = DEFAULTS,
     in_force: InForce | None = None,
     wall_clock: WallClock = time.time,
+    on_source: Callable[[SourceFollower], object] = lambda follower: None,
 ) -> AsyncIterator[str]:
     """Yields the server's URL. Leaving stops the input, then the output, then the store.
 
@@ -85,10 +88,12 @@ async def running_server(
                     parts.push_async_callback(_drain, alerts)
                 else:
                     forget_webhook(reader, writer.notes)
+                readiness = [intake.ready]
                 if settings.source:
                     source = following_source(intake, folder, writer.notes, settings, registry)
-                    await parts.enter_async_context(source)
-                readiness = [intake.ready]
+                    on_source(follower := await parts.enter_async_context(source))
+                    readiness.append(follower.has_polled)
+                loading = tuple(readiness)
                 if settings.mqtt_url:
                     mqtt = _running_mqtt(intake, folder, writer, reader, settings, registry)
                     readiness.append(await parts.enter_async_context(mqtt))
@@ -98,7 +103,9 @@ async def running_server(
                 app.include_router(case_routes(intake, reader, schemas))
                 app.include_router(feeds.routes(schemas))
                 cases = StoredCases(intake, reader)
-                parts.enter_context(board_on(app, schemas, cases, board))
+                ranked = parts.enter_context(board_on(app, schemas, cases, board))
+                dates = DatesKeeper(settings, ranked, board.timezone, registry)
+                parts.callback(tasks.create_task(dates.run(*loading)).cancel)
                 schemas.add_docs(app)
                 _gauge(registry, "followers", "Open event streams.", lambda: feeds.followers)
                 url = await parts.enter_async_context(serving(app, settings, DEFAULT_PORT))

@@ -12,6 +12,7 @@ from pydantic import (
     field_validator,
 )
 
+from floorcast.stream.dates.settings import DatesSettings
 from floorcast.stream.notify.settings import NotifySettings
 from floorcast.stream.sources.settings import SourceSettings
 
@@ -19,7 +20,7 @@ _TOPIC_FILTER = r"^(([^#+/]*|\+)/)*([^#+/]*|\+|#)$"
 MqttUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["mqtt", "mqtts"], host_required=True)]
 
 
-class ServerSettings(SourceSettings, NotifySettings):
+class ServerSettings(SourceSettings, NotifySettings, DatesSettings):
     retained_outputs: PositiveInt = 500_000
     """How many predictions, and how many alerts, can be read back."""
     mqtt_url: MqttUrl | None = None

@@ -66,6 +66,10 @@ class SourceFollower:
     def close(self) -> None:
         self._store.close()
 
+    def has_polled(self) -> bool:
+        """Whether what the source held at the start has been taken, or has failed to be read."""
+        return bool(self.read_at or self.faults)
+
     def run(self, learned: LogFormat) -> None:
         """Polls until `stopping` is set. `learned` is how the model reads a log."""
         logger.info("following %s", self._settings.source or self._settings.orders)

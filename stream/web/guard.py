@@ -25,6 +25,7 @@ BOARD_ROUTES = (
     "GET /board/orders",
     "GET /board/orders.csv",
     "GET /board/orders.xlsx",
+    "GET /board/orders.parquet",
     "GET /board/order",
     "GET /board/accuracy",
     "POST /board/acknowledge",

@@ -40,7 +40,7 @@ async def serving(app: ASGIApp, settings: WebSettings, default_port: int) -> Asy
         headers=_NO_EMBEDDING,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
-    with _listen(settings.host, default_port if settings.port is None else settings.port) as sock:
+    with listen(settings.host, default_port if settings.port is None else settings.port) as sock:
         host, port = sock.getsockname()[:2]
         server = _Server(config)
         running = asyncio.create_task(server.serve([sock]))
@@ -68,7 +68,7 @@ class _Server(uvicorn.Server):
         yield
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         sock = socket.create_server((host, port), family=family)

@@ -41,7 +41,10 @@ def scrapes(stack, webhook_url, tmp_path_factory):
         closed.bind(("127.0.0.1", 0))
         mqtt = {"mqtt_url": f"mqtt://127.0.0.1:{closed.getsockname()[1]}", "mqtt_publish": "out"}
         folder = tmp_path_factory.mktemp("server")
-        server = ServerProcess(stack.folder / "data/model", folder, webhook_url=webhook_url, **mqtt)
+        files = {"source": tmp_path_factory.mktemp("exports"), "dates_file": folder / "dates.csv"}
+        server = ServerProcess(
+            stack.folder / "data/model", folder, webhook_url=webhook_url, **mqtt, **files
+        )
         server.is_ready = lambda: "listening on" in server.log.read_text()
         with server:
             event = {"case_id": "WO", "activity": "Sawing", "timestamp": "2024-01-01T08:00:00Z"}

@@ -85,7 +85,10 @@ def test_the_board_follows_what_workers_commit_and_answers_through_them(
         assert shown() == ["tight", *NEW_ORDERS]
 
     plant.stop_worker(worker)
-    with board_of(plant, tmp_path / "board.log", "--model", model_store) as http:
+    dates = tmp_path / "dates.csv"
+    with board_of(plant, tmp_path / "board.log", "--model", model_store, dates_file=dates) as http:
         until(lambda: is_ready(http))
         assert until(shown) == ["tight", *NEW_ORDERS]
         assert http.get("/explain?case_id=tight").json()["factors"]
+        until(dates.exists)
+        assert [row.split(",")[0] for row in dates.read_text().splitlines()[1:]] == ["tight"]

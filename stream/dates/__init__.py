@@ -1,0 +1,1 @@
+"""The open orders' dates for other programs: in a table, a file or a data frame."""
