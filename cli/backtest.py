@@ -1,7 +1,7 @@
 """`floorcast backtest`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -9,6 +9,11 @@ from floorcast.cli.console import progress_bars
 from floorcast.cli.evaluate import check_reports, write_reports
 from floorcast.cli.options import Config, Device, KeepAttributes, LogPath, Rules, assignments
 from floorcast.cli.reading import Reading, reads_log
+
+if TYPE_CHECKING:
+    from floorcast.cli.settings import Settings
+    from floorcast.eventlog import Log
+    from floorcast.stream.backtest.results import Backtest
 
 
 @reads_log
@@ -36,7 +41,6 @@ def backtest(
     """Find out whether floorcast would have beaten your due dates and usual lead time."""
     from floorcast import eventlog, models
     from floorcast.cli.settings import load_settings
-    from floorcast.stream.backtest import playing
     from floorcast.stream.backtest.report import html_report
 
     settings = load_settings(
@@ -52,26 +56,31 @@ def backtest(
     if card:
         shape, settings.calendar = card.config, settings.calendar or card.calendar
     history = eventlog.read_log(log, settings, card.log_format if card else None)
-    steps = history.frame["activity"]
-    rulebook = settings.rulebook(history.format, steps)
+    result = backtest_with_progress(history, settings, config=shape, seed=seed)
+    print(*result.summary, "\n".join(result.notes), sep="\n\n")
+    write_reports({json: result.json, html: lambda: html_report(result, log.name).encode()})
+    if model:
+        models.ModelStore(model).keep_backtest(result.json())
+        print("\nThe board's Accuracy page shows this until there are enough live results.")
+
+
+def backtest_with_progress(log: "Log", settings: "Settings", **options: Any) -> "Backtest":
+    from floorcast.stream.backtest import playing
+
+    steps = log.frame["activity"]
+    rulebook = settings.rulebook(log.format, steps)
     with progress_bars(transient=True) as bar:
         task = bar.add_task("Splitting the log", total=None)
 
         def show(stage: str, done: int, total: int | None) -> None:
             bar.update(task, description=stage, completed=done, total=total)
 
-        result = playing.backtest(
-            history,
+        return playing.backtest(
+            log,
             settings,
             rules=rulebook,
-            config=shape,
-            seed=seed,
             device=settings.device,
             keep_attributes=settings.keep_attributes,
             progress=show,
+            **options,
         )
-    print(*result.summary, "\n".join(result.notes), sep="\n\n")
-    write_reports({json: result.json, html: lambda: html_report(result, log.name).encode()})
-    if model:
-        models.ModelStore(model).keep_backtest(result.json())
-        print("\nThe board's Accuracy page shows this until there are enough live results.")

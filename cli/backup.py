@@ -126,9 +126,15 @@ def _is_backup(file: Path) -> bool:
 
 
 def _database_copies(state: Path, scratch: Path) -> Iterator[Path]:
-    """Each database of the state folder as of one moment. The server is never held up."""
+    """Each database of the state folder as of one moment. The server is never held up.
+
+    What a source has read is copied before the cases, and what waits for them after them. So a
+    message that is applied meanwhile is not taken for one that the copied cases have.
+    """
+    from floorcast.stream.server.mqtt.inbox import INBOX
+
     with TemporaryDirectory(prefix=".backup-", dir=scratch) as name:
-        for path in sorted(state.glob("*.sqlite")):
+        for path in sorted(state.glob("*.sqlite"), key=lambda path: (path.name == INBOX, path)):
             try:
                 with (
                     closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db,

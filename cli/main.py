@@ -26,6 +26,7 @@ from floorcast.cli.schema import schema
 from floorcast.cli.serve import serve
 from floorcast.cli.shop import shop
 from floorcast.cli.simulate import simulate
+from floorcast.cli.start import start
 from floorcast.cli.train import train
 from floorcast.cli.trainer import trainer
 from floorcast.cli.worker import worker
@@ -40,7 +41,7 @@ app = typer.Typer(
 LOGS, MODELS, LIVE, SHOP = "Your log", "Models", "Live", "Try it on a simulated shop"
 for panel, commands in {
     SHOP: (demo, simulate),
-    LOGS: (inspect, convert),
+    LOGS: (start, inspect, convert),
     MODELS: (backtest, train, evaluate, forecast, replay, explain, routes),
     LIVE: (serve, publish, worker, board, trainer, backup, restore, schema),
 }.items():

@@ -40,7 +40,7 @@ class Reader:
             for words in filter(is_run, shell_lines(text)):
                 self._run(words)
         elif language == "python":
-            code = ast.parse(text)
+            code = ast.parse(text.replace(SERVER, self._server()) if SERVER in text else text)
             if SLOW_PYTHON in text:
                 code.body = [line for line in code.body if isinstance(line, ast.ImportFrom)]
             exec(compile(code, "the page", "exec"), {})
@@ -50,21 +50,23 @@ class Reader:
 
     def _run(self, words):
         if any(SERVER in word for word in words):
-            url = self._url or self._serve("--model", "model", "--state", "state")
-            words = [word.replace(SERVER, url) for word in words]
+            words = [word.replace(SERVER, self._server()) for word in words]
         if words[0] == "curl":
             subprocess.check_call([*words, "--fail-with-body", "--no-progress-meter"])
-        elif words[1] == "serve":
-            self._serve(*words[2:])
+        elif words[1] in ("serve", "start"):
+            self._serve(*words[1:])
         else:
             result = CliRunner().invoke(app, words[1:], catch_exceptions=False)
             assert result.exit_code == 0, result.output
+
+    def _server(self):
+        return self._url or self._serve("serve", "--model", "model", "--state", "state")
 
     def _serve(self, *arguments):
         self._cleanup.close()
         port = free_port()
         self._url, environment = f"http://127.0.0.1:{port}", {"FLOORCAST_PORT": str(port)}
-        server = subprocess.Popen([FLOORCAST, "serve", *arguments], env=os.environ | environment)
+        server = subprocess.Popen([FLOORCAST, *arguments], env=os.environ | environment)
         self._cleanup.enter_context(server)
         self._cleanup.callback(server.kill)
         with http_client(self._url) as http:
@@ -107,5 +109,13 @@ def test_the_main_commands_are_among_those_that_are_run():
     run = {find_command(words[1:])[0] for words in shell_lines("".join(scripts)) if is_run(words)}
     assert run >= {
         *("simulate", "inspect", "convert", "train", "evaluate", "replay", "explain", "routes"),
-        *("serve", "publish", "rules check", "rules mine", "models rollback", "models promote"),
+        *(
+            "start",
+            "serve",
+            "publish",
+            "rules check",
+            "rules mine",
+            "models rollback",
+            "models promote",
+        ),
     }

@@ -60,9 +60,19 @@ def best_end_rule(traces: Sequence[Trace], log_format: LogFormat) -> EndSetting 
 
 
 def activity_mapping(traces: Sequence[Trace], log_format: LogFormat) -> Iterator[str]:
-    """Proposes to split the names where that merges some, and the rest names the resource."""
-    if log_format.activity_separator:
+    """Lines that propose an activity separator, if none is set and one fits."""
+    if log_format.activity_separator or not (separator := best_separator(traces)):
         return
+    split = LogFormat(activity_separator=separator).split
+    names = {event.activity for trace in traces for event in trace}
+    example, operations = min(n for n in names if split(n)[1]), {split(n)[0] for n in names}
+    yield f"Names such as {shown(example)} hold a resource. This setting takes it out,"
+    yield f"and leaves {len(operations):,} activities of {len(names):,}:"
+    yield f"activity_separator = {_toml(separator)}"
+
+
+def best_separator(traces: Sequence[Trace]) -> str | None:
+    """One that merges some of the activities' names, where the rest names the resource."""
     steps = {(event.activity, event.resource) for trace in traces for event in trace}
     names = {activity for activity, _ in steps}
     has_resources = any(resource for _, resource in steps)
@@ -73,11 +83,8 @@ def activity_mapping(traces: Sequence[Trace], log_format: LogFormat) -> Iterator
         named = sum(tail in own if has_resources else tail[-1].isdigit() for tail, own in tails)
         operations = {operation for (operation, _), _ in parts}
         if len(operations) <= 0.8 * len(names) and named > len(tails) / 2:
-            example = min(name for name in names if splitting.split(name)[1])
-            yield f"Names such as {shown(example)} hold a resource. This setting takes it out,"
-            yield f"and leaves {len(operations):,} activities of {len(names):,}:"
-            yield f"activity_separator = {_toml(separator)}"
-            return
+            return separator
+    return None
 
 
 def _candidates(
