@@ -5,7 +5,6 @@ own. So it finds out by itself which orders are probably on a machine now.
 """
 
 from collections.abc import Callable
-from heapq import heappop, heappush
 from math import erfc, exp, inf, log, sqrt
 from statistics import NormalDist
 from typing import Any, TypeVar, cast
@@ -14,7 +13,6 @@ import numpy as np
 from numba import njit
 
 Array = np.ndarray[Any, Any]
-Heap = list[tuple[float, int]]
 
 STEP = np.dtype(
     [
@@ -54,6 +52,7 @@ TURN = np.dtype(
         ("rank", "f8"),  # An order with no higher one would have had this turn.
     ]
 )
+NODE = np.dtype([("key", "f8"), ("left", "i4"), ("right", "i4")])
 PRIORITY_GAP = 1e10  # No difference in arrival or due date makes up for one in priority.
 WORK, DOWN, REPAIR, BREAKDOWN, DRAWS = range(5)
 
@@ -65,7 +64,7 @@ Loop = TypeVar("Loop", bound=Callable[..., Any])
 
 def compiled(loop: Loop) -> Loop:
     """Numba compiles it at its first call, which takes seconds, and keeps the result on disk."""
-    return cast(Loop, njit(cache=True, nogil=True)(loop))
+    return cast(Loop, njit(cache=True, nogil=True, forceinline=True, error_model="numpy")(loop))
 
 
 @compiled
@@ -127,44 +126,78 @@ def _ready_at(machine: Any, periods: Array, step: Any, setup: float, now: float)
 
 
 @compiled
-def _first_in_line(waiting: list[Heap], queues: Array) -> int:
-    """Which of these queues has the order with the lowest rank, or -1 if all are empty."""
+def _merge(nodes: Array, first: int, second: int) -> int:
+    """Joins two skew heaps, each given as its top node or -1, and returns the new top.
+
+    All heaps share one array, so a run allocates nothing as it goes.
+    """
+    top = last = -1
+    while first >= 0 or second >= 0:
+        if first < 0 or (second >= 0 and (nodes[second].key, second) < (nodes[first].key, first)):
+            first, second = second, first
+        if last < 0:
+            top = first
+        else:
+            nodes[last].left = first
+        if second < 0:
+            break
+        node, last = nodes[first], first
+        first, node.right = node.right, node.left
+    return top
+
+
+@compiled
+def _push(nodes: Array, top: int, node: int, key: float) -> int:
+    nodes[node].key, nodes[node].left, nodes[node].right = key, -1, -1
+    return _merge(nodes, top, node)
+
+
+@compiled
+def _pop(nodes: Array, top: int) -> int:
+    """The new top once this one is gone."""
+    return _merge(nodes, nodes[top].left, nodes[top].right)
+
+
+@compiled
+def _first_in_line(nodes: Array, waiting: Array, able: Array, number: int) -> int:
+    """Which of a machine's queues has the order with the lowest rank, or -1 if all are empty."""
     best = -1
-    for queue in queues:
-        if len(waiting[queue]) and (best < 0 or waiting[queue][0] < waiting[best][0]):
+    for queue in range(len(waiting)):
+        has_order = able[queue, number] and waiting[queue] >= 0
+        if has_order and (best < 0 or nodes[waiting[queue]].key < nodes[waiting[best]].key):
             best = queue
     return best
 
 
 @compiled
-def run_floor(steps: Array, machines: Array, able: Array, periods: Array, turns: Array) -> None:
-    """One run, until all work is done. It fills `turns` in the order in which they are taken.
+def run_floor(steps: Array, machines: Array, able: Array, periods: Array) -> Array:
+    """The `TURN`s of one run until all work is done, in the order in which they are taken.
 
     `able` is [queues, machines], and `periods` is [machines, any]. The other inputs are used up.
     """
-    machines_of = [np.flatnonzero(row) for row in able]
-    queues_of = [np.flatnonzero(column) for column in able.T]
-    waiting = [[(0.0, 0)][:0] for _ in able]  # The entry only tells Numba the type.
-    idle_since, count = np.full(len(machines) + 1, inf), 0
-    # An entry is a step that arrives or, as a negative number, a machine that becomes free.
-    agenda = [(inf, 0)]
-    for number, machine in enumerate(machines):
-        heappush(agenda, (machine.free, -1 - number))
-    for index, step in enumerate(steps):
-        if step.arrival < inf:
-            heappush(agenda, (step.arrival, index))
+    turns, count = np.empty(len(steps) + len(machines), TURN), 0
+    idle_since = np.full(len(machines) + 1, inf)
+    # Each machine and each step has a node, which is on the agenda or in a queue, or neither.
+    nodes, offset = np.empty(len(turns), NODE), len(machines)
+    agenda, waiting = -1, np.full(len(able), -1)
+    for number in range(len(machines)):
+        agenda = _push(nodes, agenda, number, machines[number].free)
+    for index in range(len(steps)):
+        if steps[index].arrival < inf:
+            agenda = _push(nodes, agenda, offset + index, steps[index].arrival)
 
-    while agenda[0][0] < inf:
-        now, index = heappop(agenda)
-        number, room, rank = -1, 1, inf
+    while agenda >= 0:
+        now, index, number, room, rank = nodes[agenda].key, agenda - offset, -1, 1, inf
+        agenda = _pop(nodes, agenda)
         if index < 0:
-            number = -1 - index
+            number = offset + index
             idle_since[number] = now
         elif steps[index].queue >= 0:
-            step = steps[index]
-            heappush(waiting[step.queue], (step.rank + step.arrival * (not step.by_due), index))
-            for other in machines_of[step.queue]:
-                if idle_since[other] < idle_since[number]:
+            queue, rank = steps[index].queue, steps[index].rank
+            rank += 0 if steps[index].by_due else steps[index].arrival
+            waiting[queue] = _push(nodes, waiting[queue], offset + index, rank)
+            for other in range(len(machines)):
+                if able[queue, other] and idle_since[other] < idle_since[number]:
                     number = other
             if number < 0:
                 continue
@@ -173,24 +206,23 @@ def run_floor(steps: Array, machines: Array, able: Array, periods: Array, turns:
             work = _duration(steps[index].work, steps[index].spread, steps[index].seed, -now)
             end = now + work
         else:
-            queue = _first_in_line(waiting, queues_of[number])
+            queue = _first_in_line(nodes, waiting, able, number)
             if queue < 0:
                 continue
-            rank, index = heappop(waiting[queue])
+            index, rank = waiting[queue] - offset, nodes[waiting[queue]].key
+            waiting[queue] = _pop(nodes, waiting[queue])
             machine, step = machines[number], steps[index]
             setup = machine.setup * (step.family != machine.family)
             free = _ready_at(machine, periods[number], step, setup, now)
-            if free > now:
-                heappush(agenda, (now, index))  # The order goes back, for any machine to take.
-                room = 0
+            if free > now:  # The order goes back, for any machine to take.
+                agenda, room = _push(nodes, agenda, offset + index, now), 0
             else:
                 work = _duration(step.work, step.spread, step.seed, -now - setup)
                 end = _end_of_work(periods[number], now, setup + work)
-                free = end
-                room, machine.family = machine.batch, step.family
+                free, room, machine.family = end, machine.batch, step.family
                 if _uniform(step.seed, BREAKDOWN) < machine.breakdown:
                     free -= log(_uniform(step.seed, REPAIR)) * machine.repair
-            heappush(agenda, (free, -1 - number))
+            agenda = _push(nodes, agenda, number, free)
 
         while room:
             turn, count, room = turns[count], count + 1, room - 1
@@ -199,10 +231,11 @@ def run_floor(steps: Array, machines: Array, able: Array, periods: Array, turns:
             turn.started, turn.ended = end - work, end
             if not steps[index].is_last:
                 steps[index + 1].arrival = end
-                heappush(agenda, (end, index + 1))
-            queue = _first_in_line(waiting, queues_of[number]) if room else -1
+                agenda = _push(nodes, agenda, offset + index + 1, end)
+            queue = _first_in_line(nodes, waiting, able, number) if room else -1
             if queue >= 0:
-                rank, index = heappop(waiting[queue])
+                index, rank = waiting[queue] - offset, nodes[waiting[queue]].key
+                waiting[queue] = _pop(nodes, waiting[queue])
             elif room:  # The batch is not full, so any further order would have joined it.
                 turn.rank, room = inf, 0
         idle_since[number] = inf
@@ -210,6 +243,48 @@ def run_floor(steps: Array, machines: Array, able: Array, periods: Array, turns:
     for number in range(len(machines)):
         turn = turns[count + number]
         turn.step, turn.machine, turn.idle_since, turn.taken = -1, number, idle_since[number], inf
+    return turns
+
+
+@compiled
+def _with_new_orders(present: Array, patterns: Array, count: int, gap: float, run: int) -> Array:
+    """One run's steps: the present ones, and those of so many orders that are yet to come."""
+    starts = np.append(np.flatnonzero(patterns.arrival == 0), len(patterns))
+    drawn = [int(_uniform(run, 2 * order) * (len(starts) - 1)) for order in range(count)]
+    size = len(present)
+    for pattern in drawn:
+        size += starts[pattern + 1] - starts[pattern]
+    steps, size, time = np.empty(size, STEP), len(present), 0.0
+    for index in range(size):
+        steps[index] = present[index]
+        steps[index].seed = steps[index].seed * 1024 + run
+    for order, pattern in enumerate(drawn):
+        time -= log(_uniform(run, 2 * order + 1)) * gap
+        for index in range(starts[pattern], starts[pattern + 1]):
+            steps[size] = patterns[index]
+            step, size = steps[size], size + 1
+            step.arrival, step.rank = step.arrival + time, step.rank + time * step.by_due
+            step.seed = (order * 256 + index - starts[pattern]) * 1024 + run
+    return steps
+
+
+@compiled
+def run_many(
+    present: Array,
+    patterns: Array,
+    new_orders: int,
+    gap: float,
+    machines: Array,
+    able: Array,
+    periods: Array,
+    runs: int,
+) -> list[Array]:
+    """The turns of each run. New orders are drawn from the patterns, and come `gap` apart."""
+    turns = []
+    for run in range(runs):
+        steps = _with_new_orders(present, patterns, new_orders, gap, run)
+        turns.append(run_floor(steps, machines.copy(), able, periods.copy()))
+    return turns
 
 
 @compiled

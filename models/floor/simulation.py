@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
-from math import inf
+from math import hypot, inf
 from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
@@ -25,7 +25,7 @@ MOST_JOBS = 10_000  # Of more, an even sample is simulated, with work to make up
 MOST_WAITS = 30_000  # This keeps a snapshot within 120 kB.
 DUE_LEVELS = 12
 TIME_RATIO, MOST_TIMES = 1.3, 30  # Each time in the table lies so much further off than the last.
-NEW_ORDERS = 4000  # So many are drawn once, and each run takes another stretch of them.
+MOST_NEW_ORDERS = 4000
 FRESH_PERIODS = 16
 LEAST_BREAKDOWN_CHANCE = 0.002  # A machine that has never failed may still have stopped.
 PLANNED_SPREAD = 0.2  # Of a step that the log has never shown.
@@ -80,7 +80,12 @@ class Simulation:
         }
         stays = {name_code(a): centre.long_stay for centre in centres for a in centre.activities}
         self._long_stays = np.array([*(stays.get(code, inf) for code, _ in operations), inf])
-        self._new_steps, self._new_arrivals = self._draw_new_orders()
+        maker = JobMaker(floor)
+        usual = [
+            maker.job("", 0, floor.lead_time if allowed is None else allowed, route, attributes)
+            for route, attributes, allowed in floor.new_orders
+        ]
+        self._patterns = self._steps(JobTable.of(usual), *self._queues(set()))
 
     def snapshot(self, now: FloorNow, runs: Runs | None = None) -> Snapshot:
         runs, floor = runs or self.run(now), self.floor
@@ -93,7 +98,9 @@ class Simulation:
         waits = np.empty((len(runs.turns), len(able), len(ranks), len(dues), len(times)))
         for turns, table in zip(runs.turns, waits, strict=True):
             kernels.tabulate_waits(turns, able, by_due, ranks, dues, times, table)
-        packed, codes = waits.mean(0).astype(np.float32).tobytes(), sorted(runs.queue_of)
+        # A breakdown in one run must not set the wait, so the extremes are left out.
+        middle = np.sort(waits, axis=0)[len(waits) // 5 : len(waits) - len(waits) // 5]
+        packed, codes = middle.mean(0).astype(np.float32).tobytes(), sorted(runs.queue_of)
         period, moment = floor.period_with(len(now.jobs)), np.array([now.time])
         to_boundary = period - now.hours.worked(moment) % period
         return Snapshot.of_usual_load(
@@ -126,14 +133,14 @@ class Simulation:
         present = self._steps(jobs, queue_of, able)
         present["work"] *= np.where(present["queue"] < 0, 1, weight)
         machines, periods = self._machine_table(now, origin), self._periods(now, origin)
-        horizon, all_turns = max(self._horizon(present, able, periods), least_horizon), []
-        for run in range(count):
-            steps = np.concatenate([present, self._new_orders(run, horizon)])
-            steps["seed"] = steps["seed"] * 1024 + run
-            all_turns.append(np.empty(len(steps) + len(machines), kernels.TURN))
-            kernels.run_floor(steps, machines.copy(), able, periods.copy(), all_turns[-1])
-            if run >= 2 and sum(map(len, all_turns)) > MOST_STEPS * count / RUNS:
-                break
+        horizon = max(self._horizon(present, able, periods), least_horizon)
+        patterns, gap = self._patterns, self.floor.arrival_gap
+        new_count = min(int(horizon / gap), MOST_NEW_ORDERS) if len(patterns) else 0
+        size = len(present) + new_count * len(patterns) / max(patterns["is_last"].sum(), 1)
+        count = int(np.clip(count * MOST_STEPS / RUNS / (size + 1), min(count, 3), count))
+        all_turns = kernels.run_many(
+            present, patterns, new_count, gap, machines, able, periods, count
+        )
         return Runs(all_turns, present, jobs, able, queue_of, horizon)
 
     def _taking_part(self, now: FloorNow) -> tuple[JobTable, int]:
@@ -188,33 +195,6 @@ class Simulation:
     def _due(self, arrival: Floats) -> Floats:
         return arrival + self.floor.lead_time
 
-    def _draw_new_orders(self) -> tuple[np.ndarray, Floats]:
-        """The steps of a long stream of orders, and for each step its order's arrival."""
-        floor, maker, random = self.floor, JobMaker(self.floor), np.random.default_rng(0)
-        patterns = [
-            maker.job("", 0, floor.lead_time if allowed is None else allowed, route, attributes)
-            for route, attributes, allowed in floor.new_orders
-        ]
-        rounds = -(-NEW_ORDERS // len(patterns)) if patterns else 0
-        drawn = [
-            patterns[each] for _ in range(rounds) for each in random.permutation(len(patterns))
-        ]
-        jobs, arrival = (
-            JobTable.of(drawn),
-            random.exponential(floor.arrival_gap, len(drawn)).cumsum(),
-        )
-        jobs = jobs._replace(seed=np.arange(len(drawn)), arrival=arrival, due=jobs.due + arrival)
-        return self._steps(jobs, *self._queues(set())), arrival.repeat(jobs.lengths)
-
-    def _new_orders(self, run: int, horizon: float) -> np.ndarray:
-        """The steps of the orders that are released during a run."""
-        start = (run * 0.618 % 1) * self.floor.arrival_gap * NEW_ORDERS / 2
-        first, last = self._new_arrivals.searchsorted([start, start + horizon])
-        steps = self._new_steps[first:last].copy()
-        steps["arrival"] -= start
-        steps["rank"] -= start * steps["by_due"]
-        return steps
-
     def _machine_table(self, now: FloorNow, origin: float) -> np.ndarray:
         rows, done = [], []
         for number, (name, centre) in enumerate(zip(self.machines, self._centres, strict=True)):
@@ -257,7 +237,7 @@ class Simulation:
         """About how long the present orders will be on the floor."""
         work = np.bincount(steps["queue"] + 1, steps["work"], len(able) + 1)[1:]
         batches = np.array([centre.batch for centre in self._centres])
-        horizon = 1.5 * self.floor.lead_time + (work / (able @ batches)).max(initial=0)
+        horizon = hypot(self.floor.lead_time, (work / (able @ batches)).max(initial=0))
         for start, end, _ in np.sort(periods, axis=None).tolist():
             horizon += (
                 max(end - max(start, 0), 0) * (end < horizon + 4 * WEEK) if start < horizon else 0
