@@ -21,6 +21,8 @@ MOST_MACHINES = 50  # More that share an activity are a crowd, at which nobody q
 MIN_MACHINE_SHARE = 0.15
 # Each order that is already at a machine must hold up the next by this part of a turn.
 MIN_HOLD_UP = 0.35
+# Where all are served at once, turns shorten as the number of orders to the power of 1.
+MOST_SPEED_UP = 0.25
 MIN_BATCHED_SHARE = 0.3
 NEW_ORDERS = 300
 LEAST_EVENTS, GAP_SHARE = 16, 0.25  # A period has so many events, and this part of a usual step.
@@ -35,12 +37,17 @@ def learn_floor(
     vocabulary: Vocabulary,
     hours: WorkingTime,
     settings: FloorSettings | None = None,
+    since: float = -np.inf,
 ) -> FloorModel:
-    """The traces are in order of their start. `released` is as `Bookings` takes it."""
+    """The traces are in order of their start. `released` is as `Bookings` takes it.
+
+    Before `since` some orders are missing, so the steps until then show nothing of the machines.
+    """
     settings = settings or FloorSettings()
     first = -1 - int(np.cumsum([len(each) for each in traces[::-1]]).searchsorted(MOST_STEPS))
     traces, unfinished = traces[first:], unfinished[first:]
     bookings = Bookings(traces, released, vocabulary, hours)
+    bookings.arrival[bookings.moment < since] = np.nan
     machines = {name: _machines(bookings, name, settings) for name in bookings.activities}
     operations, centres, pairs = dict[str, Operation](), [], []
     for name in (name for name, own in machines.items() if not own):
@@ -66,6 +73,8 @@ def learn_floor(
 def _machines(bookings: Bookings, activity: str, settings: FloorSettings) -> list[str]:
     """The machines at which an activity queues, if it does."""
     rows, given = bookings.rows_of([activity]), settings.machines.get(activity)
+    if not len(rows):
+        return []  # A first step with no start and no order before it shows no time at all.
     if isinstance(given, list):
         return given
     if given:
@@ -80,7 +89,10 @@ def _machines(bookings: Bookings, activity: str, settings: FloorSettings) -> lis
         names, machine = _unnamed(activity, _steps_at_once(bookings, rows)), 0 * rows
     else:
         machine = bookings.resource[rows]
-    return names if len(names) <= MOST_MACHINES and _holds_up(bookings, rows, machine) else []
+    if len(names) > MOST_MACHINES:
+        return []
+    queues = _holds_up(bookings, rows, machine) or _keeps_its_pace(bookings, rows, machine)
+    return names if queues else []
 
 
 def _told(table: Mapping[str, Setting], activities: list[str]) -> Setting | None:
@@ -116,6 +128,27 @@ def _holds_up(bookings: Bookings, rows: Ints, machine: Ints) -> bool:
     return bool(hold_up > MIN_HOLD_UP * (turns.seconds / turns.batch).mean())
 
 
+def _keeps_its_pace(bookings: Bookings, rows: Ints, machine: Ints) -> bool:
+    """Whether turns end no faster when more orders are there. At an office they do.
+
+    This shows a queue in which an order is not held up by just those that it finds: where a machine
+    takes batches, has other activities too, or serves by due date.
+    """
+    turns, present = Turns(bookings, rows, machine), np.zeros(len(rows))
+    for own in (turns.machine == each for each in np.unique(machine)):
+        came, left = (np.sort(each[turns.rows[own]]) for each in (bookings.arrival, bookings.end))
+        began = turns.began[own]
+        present[own] = came.searchsorted(began, "right") - left.searchsorted(began, "right")
+    seconds = np.minimum(turns.seconds, np.quantile(turns.seconds, 0.99))
+    both, weights = np.stack([present.clip(1) / turns.batch, seconds + 1]), 1 / turns.batch
+    is_full = both[0] > np.average(both[0], weights=weights)
+    if min(is_full.sum(), (~is_full).sum()) < MIN_STEPS:
+        return False
+    calm, full = (np.average(both[:, each], 1, weights[each]) for each in (~is_full, is_full))
+    fuller, longer = np.log(full / calm)
+    return bool(-longer < MOST_SPEED_UP * fuller)
+
+
 def _sharing_machines(machines: dict[str, list[str]]) -> list[list[str]]:
     """The activities that queue, in groups that have no machine in common."""
     groups: list[tuple[list[str], set[str]]] = []
@@ -133,7 +166,7 @@ def _learn_centre(
     """`machines` has those of each of the centre's activities."""
     activities, rows = list(machines), bookings.rows_of(list(machines))
     names = sorted({name for own in machines.values() for name in own})
-    has_resources = names != sorted(_unnamed(activities[0], len(names)))
+    has_resources = not set(names).isdisjoint(bookings.resources)
     on = bookings.resource[rows] if has_resources else _in_turn(bookings, rows, len(names))
     turns = Turns(bookings, rows, on)
     own_turns = {name: np.isin(turns.rows, bookings.rows_of([name])) for name in activities}

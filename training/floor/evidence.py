@@ -41,19 +41,31 @@ def fit_floor(
     """`history` must have every case of its time, and `model` must not know those held out."""
     traces, hours, vocabulary = history.traces, model.working_time(), model.card.vocabulary
     floor = learn_floor(traces, history.unfinished, released, vocabulary, hours, settings)
-    if not floor.centres or sum(len(traces[case]) for case in held_out) < MIN_HELD_OUT_EVENTS:
+    if not can_be_tried(floor, history, held_out):
         return WeighedFloor(floor, floor)
-    times = np.sort([event.timestamp.timestamp() for trace in traces for event in trace])
-    until = max(traces[case][-1].timestamp.timestamp() for case in held_out)
-    last = times.searchsorted(traces[held_out[-1]][0].timestamp.timestamp())
-    since = times[max(last - PLAYED_EVENTS, len(times) // 10)]
-
     cut = traces[held_out[0]][0].timestamp
     before = [[e for e in trace if e.timestamp <= cut] for trace in traces[: held_out[0] + 1]]
     unfinished = [
         history.unfinished[n] or len(each) < len(traces[n]) for n, each in enumerate(before)
     ]
     on_trial = learn_floor(before, unfinished, released, vocabulary, hours, settings)
+    return weigh_floor(model, history, held_out, floor, on_trial)
+
+
+def can_be_tried(floor: FloorModel, history: History, held_out: Ints) -> bool:
+    events = sum(len(history.traces[case]) for case in held_out)
+    return bool(floor.centres) and events >= MIN_HELD_OUT_EVENTS
+
+
+def weigh_floor(
+    model: Model, history: History, held_out: Ints, floor: FloorModel, on_trial: FloorModel
+) -> WeighedFloor:
+    """Gives both floors the weights that `on_trial` earns on the held-out cases."""
+    traces = history.traces
+    times = np.sort([event.timestamp.timestamp() for trace in traces for event in trace])
+    until = max(traces[case][-1].timestamp.timestamp() for case in held_out)
+    last = times.searchsorted(traces[held_out[-1]][0].timestamp.timestamp())
+    since = times[max(last - PLAYED_EVENTS, len(times) // 10)]
     played = play_floor(model, on_trial, traces, since, min(until, times[-1]))
     truths = _truths(model, history, played)
     is_known = ~np.isnan(truths[1]) & (played.case <= held_out[-1])
@@ -88,10 +100,12 @@ def with_floor(
     played = play_floor(model, floor, traces, times.min(), times.max())
     row_of = {pair: row for row, pair in enumerate(zip(played.case, played.position, strict=True))}
     rows = [row_of[cases[trace], position] for trace, position in outcomes.prefixes()]
-    seconds = []
+    seconds, works = [], []
     for own, simulated, weight in zip(played.own, played.simulated, floor.weights, strict=True):
         work = blended(own[rows], weight.spread(simulated[rows]), weight.share)[:, REPORTED]
+        works.append(work)
         seconds.append(hours.date_after(times, work, times) - times[:, None])
+    table = table._replace(next_work=np.minimum(*works), remaining_work=works[1])
     return table._replace(next_seconds=np.minimum(*seconds), remaining_seconds=seconds[1])
 
 

@@ -12,6 +12,7 @@ from floorcast.training.floor.bookings import Bookings, Turns
 MIN_STEPS = 20
 MIN_GAIN = 0.03  # An attribute must explain this share of what is still unexplained.
 MOST_ATTRIBUTES = 3
+ROUNDS = 24  # Each part has its usual quantity, so the line and the factors settle only slowly.
 PRIOR_STEPS = 2  # A value's factor is drawn towards 1, as if by so many more steps.
 BREAKDOWN_RATIO = 4  # A turn that takes so many times too long has held a breakdown.
 MIN_SETUP_SHARE, MIN_SETUP_CERTAINTY = 0.08, 5  # Of the work, and in standard errors.
@@ -89,7 +90,7 @@ class _Fit:
         pieces = np.nan_to_num(pieces, nan=self.usual_quantity)
         self.line, self.factors = (float(np.median(seconds)) + self.small, 0.0), {}
         logs, penalty = np.zeros((len(kinds), len(rows))), 0.0
-        for _ in range(3):
+        for _ in range(ROUNDS if quantity and kinds else 3):
             line = self.line[0] + self.line[1] * pieces
             penalty = 0
             for own, name in zip(logs, kinds, strict=True):
