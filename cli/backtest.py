@@ -54,6 +54,7 @@ def backtest(
     check_reports(json, html, [log, config, settings.rules, settings.orders])
     card = models.load_model(model, "cpu").card if model else None
     if card:
+        settings.floor = settings.floor or card.floor_settings
         shape, settings.calendar = card.config, settings.calendar or card.calendar
     history = eventlog.read_log(log, settings, card.log_format if card else None)
     result = backtest_with_progress(history, settings, config=shape, seed=seed)
@@ -80,6 +81,7 @@ def backtest_with_progress(log: "Log", settings: "Settings", **options: Any) -> 
             settings,
             rules=rulebook,
             device=settings.device,
+            floor_settings=settings.floor,
             keep_attributes=settings.keep_attributes,
             progress=show,
             **options,

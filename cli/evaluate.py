@@ -85,6 +85,7 @@ def evaluate(
         seed=seed,
         device=settings.device,
         calendar=settings.calendar,
+        floor_settings=settings.floor,
         keep_attributes=settings.keep_attributes,
     )
     print(*evaluation.notes, sep="\n")

@@ -32,11 +32,17 @@ def convert(
 
 @reads_log
 def inspect(log: LogPath, config: Config = None, *, reading: Reading) -> None:
-    """Show how a log is understood: its columns, cases and routes, and what is left out."""
+    """Show how a log is understood: its columns, cases, routes and floor, and what is left out."""
     from floorcast.cli.settings import load_settings
     from floorcast.eventlog import read_log
     from floorcast.eventlog.files.summary import describe
+    from floorcast.training.floor import inspecting, wording
 
     settings = load_settings(config, **reading)
     history = read_log(log, settings)
-    echo(describe(history, settings.calendar, settings.keep_attributes))
+    options = settings.calendar, settings.keep_attributes
+    *sections, next_command = describe(history, *options).split("\n\n")
+    if len(history):
+        floor = inspecting.floor_of(history, *options, settings.floor)
+        sections.append("\n  ".join(["Floor", *wording.details(floor)]))
+    echo("\n\n".join([*sections, next_command]))

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from floorcast.eventlog import FloorcastError, LogFormat
+from floorcast.models.floor.settings import FloorSettings
 from floorcast.stream.kafka.settings import KafkaSettings
 from floorcast.stream.server.settings import ServerSettings
 from floorcast.stream.settings import EngineSettings
@@ -27,6 +28,7 @@ class Settings(BaseSettings, EngineSettings, KafkaSettings, ServerSettings, Trai
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__")
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    floor: FloorSettings | None = None
     keep_attributes: list[str] = []
     rules: Path | None = None
 

@@ -65,6 +65,7 @@ def train(
         seed=seed,
         device=settings.device,
         calendar=settings.calendar,
+        floor_settings=settings.floor,
         keep_attributes=settings.keep_attributes,
     )
     version = models.save_model(trained.model, out)

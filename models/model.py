@@ -21,6 +21,7 @@ from floorcast.models.calibration import Calibration
 from floorcast.models.config import ModelConfig
 from floorcast.models.features.featurizer import Featurizer
 from floorcast.models.floor.floor_model import FloorModel
+from floorcast.models.floor.settings import FloorSettings
 from floorcast.models.network.network import Network
 from floorcast.models.suffix.shortlist import Activities, Shortlist
 from floorcast.models.suffix.transition_stats import TransitionStats
@@ -53,6 +54,7 @@ class ModelCard(BaseModel):
     inferred_end: InferredEnd | None = None
     """The end rule that the log supports, if it marks no ends and has no rule set."""
     floor: FloorModel | None = None
+    floor_settings: FloorSettings = FloorSettings()
 
     @field_validator("config", mode="before")
     @classmethod

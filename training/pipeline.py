@@ -33,6 +33,7 @@ from floorcast.training.calibrating import calibrate
 from floorcast.training.ends import training_ends
 from floorcast.training.examples import Examples, History
 from floorcast.training.fitting import fit, initialise, mean_losses
+from floorcast.training.floor import wording
 from floorcast.training.floor.evidence import fit_floor, with_floor
 from floorcast.training.held_out import HeldOutForecasts
 from floorcast.training.sampling import (
@@ -105,7 +106,7 @@ def train(
     """
     if sample == 1 and sampler != DEFAULT_SAMPLER:
         raise FloorcastError(NO_SAMPLE_SIZE)
-    config = config or ModelConfig()
+    config, floor_settings = config or ModelConfig(), floor_settings or FloorSettings()
     place = pick_device(device, config)
     log_format = log.format if isinstance(log, Log) else LogFormat()
     traces = (
@@ -113,6 +114,7 @@ def train(
         if isinstance(log, Log)
         else settled_traces(sorted(log, key=attrgetter("timestamp")))
     )
+    floor_settings.check_activities({event.activity for trace in traces for event in trace})
     ends, inferred_end = training_ends(traces, log_format, calendar)
     history = whole_history = History.of(traces, ends.unfinished)
     period, training_sample = _held_out(history), sample_to_keep(history, seed)
@@ -137,7 +139,9 @@ def train(
         usual_silence=usual_silence(traces),
         forecasts_work=True,
         inferred_end=inferred_end,
+        floor_settings=floor_settings,
     )
+    floor_settings.check_priority(card.vocabulary.steady)
     hours = learn_working_hours(traces, log_format.timezone, calendar)
 
     def new_model(config: ModelConfig) -> tuple[Model, Examples]:
@@ -186,6 +190,7 @@ def train(
             floor, on_trial = fit_floor(weighted, whole_history, cases, released, floor_settings)
             table = with_floor(table, weighted, on_trial, scoring.Outcomes(whole_history, cases))
             model.card.floor = floor
+            notes += wording.summary(floor)
             progress("Simulating the floor", 1, 1)
         if config.reads_attributes:
             some = history.only(examples.sample(held_out, 4000))

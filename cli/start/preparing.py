@@ -54,6 +54,7 @@ def prepare(place: Location, folder: Path, reading: Reading) -> None:
             device=settings.device,
             calendar=settings.calendar,
             keep_attributes=settings.keep_attributes,
+            floor_settings=settings.floor,
         )
         say(*trained.notes, *[FAR_WORSE] * trained.is_far_worse_than_naive)
         save_model(model := trained.model, folder / MODEL)

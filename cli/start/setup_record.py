@@ -28,7 +28,12 @@ NAMING = {
     *("columns", "lifecycle_column", "activity_separator"),
 }
 """With another value of one of these settings, the same row is another booking."""
-LEARNING = {*LogFormat.model_fields.keys() - {"skip_bad_rows"}, "calendar", "keep_attributes"}
+LEARNING = {
+    *LogFormat.model_fields.keys() - {"skip_bad_rows"},
+    "calendar",
+    "floor",
+    "keep_attributes",
+}
 """The first model depends on these settings."""
 SHAPING = {*LEARNING, "target_days", "target_days_by"}
 """The backtest and the history's cases depend on these."""

@@ -13,6 +13,7 @@ from msgspec.structs import asdict
 
 from floorcast.eventlog import Calendar, FloorcastError, Log
 from floorcast.models import ModelConfig
+from floorcast.models.floor.settings import FloorSettings
 from floorcast.rules import Rulebook
 from floorcast.stream.alert_backtest import AlertBacktest
 from floorcast.stream.backtest import wording
@@ -42,6 +43,7 @@ def backtest(
     seed: int = 0,
     device: str = "auto",
     keep_attributes: Collection[str] = (),
+    floor_settings: FloorSettings | None = None,
     progress: ProgressCallback = lambda stage, done, total: None,
 ) -> Backtest:
     """Compares the forecasts of each morning with the due dates and the usual lead time."""
@@ -56,6 +58,9 @@ def backtest(
     _refuse_a_gap(log, cut.moment)
     known = log_before(log, cut.moment)
     lead_time = usual_lead_time(known, cut.moment, settings.calendar)
+    if floor_settings:
+        floor_settings.check_activities(set(log.frame["activity"]))
+        floor_settings = floor_settings.only_for(set(known.frame["activity"]))
     trained = train(
         known,
         config=config,
@@ -63,6 +68,7 @@ def backtest(
         device=device,
         calendar=settings.calendar,
         keep_attributes=keep_attributes,
+        floor_settings=floor_settings,
         progress=progress,
     )
 

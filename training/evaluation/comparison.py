@@ -12,6 +12,7 @@ import torch
 from floorcast.eventlog import Calendar, FloorcastError, Log
 from floorcast.eventlog.vocabulary import Vocabulary
 from floorcast.models import Model, preset
+from floorcast.models.floor.settings import FloorSettings
 from floorcast.models.model import check_device
 from floorcast.models.suffix.settings import DecodingSettings
 from floorcast.rules import Rulebook
@@ -32,6 +33,7 @@ UNFINISHED = (
     "{count:,} scored cases are unfinished. They count for as much as was seen of them, so errors "
     "are measured up to the end of the log, and the full ones are larger."
 )
+NO_FLOOR = "The floor is left out, since a fold lacks some of the orders that made its queues."
 
 
 def evaluate(
@@ -48,6 +50,7 @@ def evaluate(
     device: str = "auto",
     calendar: Calendar | None = None,
     keep_attributes: Collection[str] = (),
+    floor_settings: FloorSettings | None = None,
     progress: Callable[[str, int, int], None] = lambda name, done, total: None,
 ) -> Evaluation:
     """Compares every preset at every sample size by every sampler, and the baselines."""
@@ -57,6 +60,10 @@ def evaluate(
 
     history = history_of(log, calendar)
     chosen = split_log(log, history, split)
+    if floor_settings:
+        floor_settings.check_activities(set(log.frame["activity"]))
+        for fold in chosen.folds:
+            floor_settings = floor_settings.only_for(set(fold.known.frame["activity"]))
     outcomes = [scoring.Outcomes(history, fold.scored) for fold in chosen.folds]
     if not any(activity for each in outcomes for activity in each.next_activity):
         raise FloorcastError("no scored case has a second step to forecast; try --split case")
@@ -67,6 +74,9 @@ def evaluate(
     scored = np.concatenate([fold.scored for fold in chosen.folds])
     unfinished = sum(history.unfinished[case] for case in scored)
     notes = [chosen.description, *[UNFINISHED.format(count=unfinished)] * bool(unfinished)]
+    if chosen.kind == "case" and any(config.floor for config in configs.values()):
+        configs = {name: each.model_copy(update={"floor": False}) for name, each in configs.items()}
+        notes.append(NO_FLOOR)
     if changed := ", ".join(f"{key}={value}" for key, value in overrides.items()):
         notes.append(f"Every preset was changed: {changed}.")
     if rules:
@@ -85,6 +95,7 @@ def evaluate(
             device=device,
             calendar=calendar,
             keep_attributes=keep_attributes,
+            floor_settings=floor_settings,
         )
         try:
             models.append(_train_and_score(contender, learn, serve, chosen, scorer))
