@@ -73,9 +73,13 @@ def run(folder: Path, settings: Settings, opens_browser: bool) -> None:
 
 
 async def _show_loading(source: SourceFollower) -> None:
+    has_waited = False
     with progress_bars(transient=True) as bar:
         task, total = bar.add_task("Bookings", total=None), 0
         while not source.has_polled():
+            if source.is_waiting and not has_waited:
+                say("An export may still be being written, so it is given up to a minute.")
+            has_waited |= source.is_waiting
             total = max(total, source.backlog)
             bar.update(task, total=total or None, completed=total - source.backlog)
             await asyncio.sleep(0.1)

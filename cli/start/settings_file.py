@@ -85,7 +85,7 @@ def choose_end(log: Log, settings: Settings) -> Choice | None:
             f"has been booked at {rule.activity!r}, as most have been."
         )
         return Choice("end_quantity", rule.model_dump(), reason)
-    reason = "The log marks no ends. An order is finished at such a step, as nearly all have been."
+    reason = "The log marks no ends. An order is finished at these steps, as nearly all have been."
     return Choice("end_activities", end.end_activities, reason)
 
 

@@ -59,9 +59,11 @@ class DatesKeeper:
         target, written_at = self._targets[name], self._written_at[name]
         last_fault: str | None = None
         while True:
-            ranking, started, fault = await self._ranking(), time.monotonic(), ""
+            fault, work = "", 0.0
             try:
+                ranking, started = await self._ranking(), time.monotonic()
                 await _in_daemon_thread(target.write, ranking)
+                work = time.monotonic() - started
                 written_at.set_to_current_time()
             except (FloorcastError, OSError) as error:
                 fault = getattr(error, "strerror", None) or str(error)
@@ -71,7 +73,7 @@ class DatesKeeper:
                 logger.error("cannot write the dates to %s: %s. This is tried again", target, fault)
             elif fault != last_fault:
                 logger.info("keeping the dates in %s", target)
-            last_fault, work = fault, 0 if fault else time.monotonic() - started
+            last_fault = fault
             await asyncio.sleep(max(self._seconds, REST * work))
 
     async def _ranking(self) -> Ranking:

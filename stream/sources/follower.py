@@ -51,7 +51,7 @@ class SourceFollower:
             self._log = FolderSource(settings.source, settings, self._store)
         self._orders = settings.orders and OrderSource(settings.orders, settings, self._store)
         self._said: dict[str, float] = {}
-        self._is_waiting, self._started = False, time.monotonic()
+        self.is_waiting, self._started = False, time.monotonic()
         self.stopping = threading.Event()
         self.faults: list[str] = []
         """Why the last poll could not read or send everything."""
@@ -76,7 +76,7 @@ class SourceFollower:
         while not self.stopping.is_set():
             self.poll(learned)
             pause = self._settings.poll_seconds
-            self.stopping.wait(min(pause, SETTLE_SECONDS) if self._is_waiting else pause)
+            self.stopping.wait(min(pause, SETTLE_SECONDS) if self.is_waiting else pause)
 
     def poll(self, learned: LogFormat) -> None:
         """Whatever fails is in `faults` and in the log, and is tried again by the next poll."""
@@ -109,10 +109,10 @@ class SourceFollower:
         """Puts what has changed in the outbox. False if the history waits for a file."""
         store = self._store
         is_history = bool(self._log and (store.newest() is None or store.note("backfill", bool)))
-        self._is_waiting = bool(self._log and self._log.is_waiting())
+        self.is_waiting = bool(self._log and self._log.is_waiting())
         with _going_on_without_orders(faults, is_history):
-            self._is_waiting |= bool(self._orders and self._orders.is_waiting())
-        if is_history and self._is_waiting and time.monotonic() - self._started < STALLED_SECONDS:
+            self.is_waiting |= bool(self._orders and self._orders.is_waiting())
+        if is_history and self.is_waiting and time.monotonic() - self._started < STALLED_SECONDS:
             return False
 
         notes: list[str] = []

@@ -57,9 +57,9 @@ class ExportWatch:
             if (path.name, *(version := FileVersion.of(path))) in read:
                 continue
             # Another machine's clock may have dated the file, so that counts only at the start.
-            is_old = not self._has_looked and version.modified / 1e9 < now - STALLED_SECONDS
+            written = now if self._has_looked else min(version.modified / 1e9, now)
             known, since = self._unread.get(path, (None, now))
-            unread[path] = version, since if known == version else 0 if is_old else now
+            unread[path] = version, since if known == version else written
         self._unread, self._has_looked = unread, True
         present = {(path, version) for path, (version, _) in unread.items()}
         self._refused = {file: why for file, why in self._refused.items() if file in present}

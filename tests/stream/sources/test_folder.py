@@ -77,6 +77,12 @@ def test_a_half_written_file_waits(folder, follow, monkeypatch):
     assert [each.attributes["Weight"] for each in followed.poll()] == [125, 1]
 
 
+def test_at_the_start_the_time_that_a_file_has_stood_still_counts(folder, follow):
+    (path := folder / "1.csv").write_text(text((1, 13, 1)))
+    os.utime(path, (0, path.stat().st_mtime - 2 * watch.SETTLE_SECONDS))
+    assert follow(source=folder, poll_seconds=30).poll()
+
+
 def test_a_bad_file_is_reported_and_waits_while_the_others_go_on(folder, follow):
     (folder / "1.csv").write_text(text((1, 13, 1)))
     (folder / "2.csv").write_text(text((2, 14, 1), (3, 44, 1), (4, 16, 1)))
