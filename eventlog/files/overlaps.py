@@ -28,7 +28,7 @@ def identify_rows(table: TextTable, chosen: LogFormat, learned: LogFormat) -> pl
     """For each row of stacked exports, what tells it from the others.
 
     `booking` is a hash of its id or else of what names a booking, and `twin` counts the rows of its
-    export that have the same. `day` is that of its export's last booking.
+    export that have the same. `day` is that of its export's last bookings.
     """
     log_format, notes = chosen.over(learned), list(table.notes)
     table.clock_seconds = log_format.clock_seconds
@@ -50,11 +50,13 @@ def identify_rows(table: TextTable, chosen: LogFormat, learned: LogFormat) -> pl
     if "event_id" in columns and ("event_id" in chosen.columns or _has_ids(rows)):
         by_id = pl.struct("case_id", "event_id").hash()
         booking = pl.when(pl.col("event_id").is_null()).then(booking).otherwise(by_id)
-    time, now = pl.col("time"), datetime.now(UTC).timestamp() * 10**6
+    past = pl.col("time").filter(pl.col("time") <= datetime.now(UTC).timestamp() * 10**6)
+    # The very last few may be mistyped, which must not put their export behind later ones.
+    last = past.sort(descending=True).slice((past.len() // 20).clip(upper_bound=5), 1).first()
     return rows.with_columns(booking=booking).select(
         *("case_id", "time", "export", "booking"),
         twin=pl.int_range(pl.len(), dtype=pl.Int64).over("export", "booking"),
-        day=time.filter(time <= now).max().over("export").fill_null(0) // _MICROSECONDS_A_DAY,
+        day=last.over("export").fill_null(0) // _MICROSECONDS_A_DAY,
     )
 
 
@@ -112,7 +114,7 @@ def _missing(earlier: pl.DataFrame, later: pl.DataFrame) -> tuple[pl.Series, int
     if rows.is_empty() or rows["lead"][0] < (0 if has_same else _SURE_LEAD):
         rows = rows.clear()
     # An export of open orders lacks all rows of one that has been finished since.
-    is_left_whole = ~pl.col("case_id").is_in(later["case_id"].implode()) & (
-        pl.len().over("case_id") > 1
-    )
-    return rows.filter(~is_repeat & ~is_left_whole)["index"], rows.height
+    case_is_there = pl.col("case_id").is_in(later["case_id"].implode())
+    return rows.filter(~is_repeat & (case_is_there | pl.col("case_id").is_unique()))[
+        "index"
+    ], rows.height

@@ -60,6 +60,12 @@ def test_the_later_export_holds_for_an_edited_row(folder):
     assert read == [("WO-1", 1, 1), ("WO-2", 2, 7), ("WO-4", 4, 1), ("WO-3", 5, 1)]
 
 
+def test_a_mistyped_date_does_not_make_an_export_the_latest(folder):
+    rows = [row(day, f"{day}-{n}") for day in range(1, 7) for n in range(8)]
+    log = read_log(folder([*rows[:40], row(300, "typo")], rows))
+    assert len(log.frame.filter(log.frame["case_id"] != "WO-typo")) == len(rows)
+
+
 def test_an_export_of_changes_deletes_nothing(folder):
     log = read_log(
         folder([row(1), row(2), row(3)], [row(1, quantity=7), row(2, quantity=7), row(4)])
