@@ -91,4 +91,4 @@ def test_the_board_follows_what_workers_commit_and_answers_through_them(
         assert until(shown) == ["tight", *NEW_ORDERS]
         assert http.get("/explain?case_id=tight").json()["factors"]
         until(dates.exists)
-        assert [row.split(",")[0] for row in dates.read_text().splitlines()[1:]] == ["tight"]
+        assert [row.split(",")[0] for row in dates.read_text().splitlines()[1:]] == shown()
