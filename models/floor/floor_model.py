@@ -45,6 +45,8 @@ class Operation(BaseModel):
     machines: list[str] = []
     """Those that can do it. With none it never queues, as in an office or at a subcontractor."""
     usual_wait: float = 0
+    overlap: float = 0
+    """The share of its work that runs beside the order's step before."""
 
 
 class WorkCentre(BaseModel):
@@ -57,6 +59,10 @@ class WorkCentre(BaseModel):
     """False if the log names none, so that the machines' names are made up."""
     served_by: ServedBy = "arrival"
     """Who is served first among orders of one priority."""
+    off_hours: dict[str, list[int]] = {}
+    """The hours of the week, from Thursday, of each machine that works fewer than the plant."""
+    runs_alone: bool = False
+    """Whether it goes on while the rest of the floor is silent."""
     batch: int = 1
     """How many orders a machine takes at once."""
     setup_seconds: float = 0

@@ -19,6 +19,7 @@ STEP = np.dtype(
         ("queue", "i8"),  # It is -1 for a step that never queues.
         ("work", "f8"),
         ("spread", "f8"),
+        ("overlap", "f8"),  # The order moves on when this share of the work is still to do.
         ("family", "i8"),
         ("rank", "f8"),  # The lowest is served first. See `by_due`.
         ("by_due", "i8"),  # If not, the step's arrival is added to its rank.
@@ -31,6 +32,7 @@ MACHINE = np.dtype(
     [
         ("seed", "i8"),
         ("free", "f8"),
+        ("period", "i8"),  # Its periods before this one are over.
         ("family", "i8"),
         ("batch", "i8"),
         ("setup", "f8"),
@@ -99,10 +101,12 @@ def _chance_of_being_down(
 
 
 @compiled
-def _end_of_work(periods: Array, time: float, work: float) -> float:
+def end_of_work(periods: Array, time: float, work: float) -> float:
     """When a machine with these periods has done the work. It uses up their extra time."""
     for period in periods:
-        if period.end >= time and period.start <= time + work:
+        if period.start > time + work:
+            break
+        if period.end >= time:
             work -= max(period.start - time, 0)
             gained = min(work, period.extra)
             period.extra -= gained
@@ -111,18 +115,35 @@ def _end_of_work(periods: Array, time: float, work: float) -> float:
 
 
 @compiled
-def _ready_at(machine: Any, periods: Array, step: Any, setup: float, now: float) -> float:
-    """When a machine can begin the step: now, unless it is out of work or probably down."""
-    ready = now
+def _next_open(periods: Array, time: float) -> float:
     for period in periods:
-        if period.start <= ready < period.end:
-            ready = period.end
-    if ready == now < 0:
-        work, seed = step.work + setup, step.seed + machine.seed
-        down = _chance_of_being_down(work, step.spread, -now, machine.breakdown, machine.repair)
+        if period.start > time:
+            break
+        time = max(time, period.end)
+    return time
+
+
+@compiled
+def _open_since(periods: Array, time: float) -> float:
+    """How much a machine with these periods could have worked from then until the present."""
+    worked = 0.0
+    for period in periods:
+        worked += max(min(period.start, 0) - time, 0)
+        time = max(time, period.end)
+        if time >= 0:
+            break
+    return worked
+
+
+@compiled
+def _ready_at(machine: Any, step: Any, work: float, elapsed: float, now: float) -> float:
+    """When a machine that could have worked for `elapsed` can begin: now, unless it is down."""
+    if elapsed > 0:
+        seed = step.seed + machine.seed
+        down = _chance_of_being_down(work, step.spread, elapsed, machine.breakdown, machine.repair)
         if _uniform(seed, DOWN) < down:
-            ready = -log(_uniform(seed, REPAIR)) * (machine.repair - now / 4)
-    return ready
+            now = -log(_uniform(seed, REPAIR)) * (machine.repair + elapsed / 4)
+    return now
 
 
 @compiled
@@ -173,7 +194,7 @@ def _first_in_line(nodes: Array, waiting: Array, able: Array, number: int) -> in
 def run_floor(steps: Array, machines: Array, able: Array, periods: Array) -> Array:
     """The `TURN`s of one run until all work is done, in the order in which they are taken.
 
-    `able` is [queues, machines], and `periods` is [machines, any]. The other inputs are used up.
+    `able` is [queues, machines], and `periods` is `Downtime`'s. The other inputs are used up.
     """
     turns, count = np.empty(len(steps) + len(machines), TURN), 0
     idle_since = np.full(len(machines) + 1, inf)
@@ -213,12 +234,17 @@ def run_floor(steps: Array, machines: Array, able: Array, periods: Array) -> Arr
             waiting[queue] = _pop(nodes, waiting[queue])
             machine, step = machines[number], steps[index]
             setup = machine.setup * (step.family != machine.family)
-            free = _ready_at(machine, periods[number], step, setup, now)
+            while periods[number, machine.period].end < now:
+                machine.period += 1
+            ahead = periods[number, machine.period :]
+            elapsed, free = _open_since(ahead, now), _next_open(ahead, now)
+            if free == now:
+                free = _ready_at(machine, step, setup + step.work, elapsed, now)
             if free > now:  # The order goes back, for any machine to take.
                 agenda, room = _push(nodes, agenda, offset + index, now), 0
             else:
-                work = _duration(step.work, step.spread, step.seed, -now - setup)
-                end = _end_of_work(periods[number], now, setup + work)
+                work = _duration(step.work, step.spread, step.seed, elapsed - setup)
+                end = end_of_work(ahead, now, setup + work)
                 free, room, machine.family = end, machine.batch, step.family
                 if _uniform(step.seed, BREAKDOWN) < machine.breakdown:
                     free -= log(_uniform(step.seed, REPAIR)) * machine.repair
@@ -230,8 +256,9 @@ def run_floor(steps: Array, machines: Array, able: Array, periods: Array) -> Arr
             turn.idle_since, turn.taken, turn.rank = idle_since[number], now, rank
             turn.started, turn.ended = end - work, end
             if not steps[index].is_last:
-                steps[index + 1].arrival = end
-                agenda = _push(nodes, agenda, offset + index + 1, end)
+                leaves = max(end - work * steps[index].overlap, min(end, 0))
+                steps[index + 1].arrival = leaves
+                agenda = _push(nodes, agenda, offset + index + 1, leaves)
             queue = _first_in_line(nodes, waiting, able, number) if room else -1
             if queue >= 0:
                 index, rank = waiting[queue] - offset, nodes[waiting[queue]].key
@@ -247,9 +274,11 @@ def run_floor(steps: Array, machines: Array, able: Array, periods: Array) -> Arr
 
 
 @compiled
-def _with_new_orders(present: Array, patterns: Array, count: int, gap: float, run: int) -> Array:
+def _with_new_orders(
+    present: Array, patterns: Array, count: int, gap: float, pauses: Array, run: int
+) -> Array:
     """One run's steps: the present ones, and those of so many orders that are yet to come."""
-    starts = np.append(np.flatnonzero(patterns.arrival == 0), len(patterns))
+    starts = np.append(np.flatnonzero(patterns["arrival"] == 0), len(patterns))
     drawn = [int(_uniform(run, 2 * order) * (len(starts) - 1)) for order in range(count)]
     size = len(present)
     for pattern in drawn:
@@ -259,7 +288,7 @@ def _with_new_orders(present: Array, patterns: Array, count: int, gap: float, ru
         steps[index] = present[index]
         steps[index].seed = steps[index].seed * 1024 + run
     for order, pattern in enumerate(drawn):
-        time -= log(_uniform(run, 2 * order + 1)) * gap
+        time = end_of_work(pauses, time, -log(_uniform(run, 2 * order + 1)) * gap)
         for index in range(starts[pattern], starts[pattern + 1]):
             steps[size] = patterns[index]
             step, size = steps[size], size + 1
@@ -282,14 +311,21 @@ def run_many(
     """The turns of each run. New orders are drawn from the patterns, and come `gap` apart."""
     turns = []
     for run in range(runs):
-        steps = _with_new_orders(present, patterns, new_orders, gap, run)
+        steps = _with_new_orders(present, patterns, new_orders, gap, periods[-1], run)
         turns.append(run_floor(steps, machines.copy(), able, periods.copy()))
     return turns
 
 
 @compiled
 def tabulate_waits(
-    turns: Array, able: Array, by_due: Array, ranks: Array, dues: Array, times: Array, waits: Array
+    turns: Array,
+    periods: Array,
+    able: Array,
+    by_due: Array,
+    ranks: Array,
+    dues: Array,
+    times: Array,
+    waits: Array,
 ) -> None:
     """Fills `waits`, [queues, ranks, dues, times], with what a further order would wait in a run.
 
@@ -300,7 +336,7 @@ def tabulate_waits(
         number = turns[place].machine
         if number >= 0:
             following[place], first[number] = first[number], place
-    waits[:] = inf
+    waits[:], soonest = inf, np.full(waits.shape, inf)
     for queue, number in zip(*np.nonzero(able)):  # noqa: B905  # Numba's zip has no `strict`.
         earliest = first[number]
         for column, time in enumerate(times):
@@ -314,9 +350,12 @@ def tabulate_waits(
                     while turns[place].idle_since == turns[place].taken and turns[place].rank < own:
                         place = following[place]
                     turn = turns[place]
-                    start = turn.idle_since if turn.idle_since < turn.taken else turn.started
-                    wait = min(waits[queue, row, level, column], max(start - time, 0))
-                    waits[queue, row, level, column] = wait
+                    taken, start = turn.taken, turn.started
+                    if turn.idle_since < turn.taken:
+                        taken = start = _next_open(periods[number], max(turn.idle_since, time))
+                    if taken < soonest[queue, row, level, column]:
+                        soonest[queue, row, level, column] = taken
+                        waits[queue, row, level, column] = max(start - time, 0)
 
 
 @compiled

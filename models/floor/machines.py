@@ -1,14 +1,18 @@
 """What each machine has last booked. With the open orders, that is the state of the floor."""
 
+from collections.abc import Iterable
 from math import inf
 
 import numpy as np
 from msgspec import Struct
 
 from floorcast.eventlog import Event
+from floorcast.eventlog.arrays import Ints
+from floorcast.eventlog.durations import HOUR
 from floorcast.models.floor.floor_model import FloorModel
 from floorcast.models.floor.jobs import JOB_STEP, Job
 
+KEPT_HOURS = 8 * 24
 WITNESSES = 3
 """An order is passed over once so many later ones in a row were served. One may be rushed."""
 
@@ -21,6 +25,16 @@ class MachineState(Struct, array_like=True, gc=False):
     """What it is set up for."""
     arrivals: tuple[float, ...] = ()
     """When each of its last few orders began to wait for it."""
+    hours: bytes = b""
+    """A bit for each recent hour in which it booked. The lowest is for the hour of `done`."""
+
+    def hours_until(self, time: float) -> int:
+        """Those bits, with the lowest for the hour of this time."""
+        if not self.hours:
+            return 0
+        bits, passed = int.from_bytes(self.hours), int(time // HOUR - self.done // HOUR)
+        moved = bits << min(passed, KEPT_HOURS) if passed >= 0 else bits >> -passed
+        return moved % (1 << KEPT_HOURS)
 
 
 Machines = dict[str, MachineState]
@@ -37,11 +51,19 @@ class MachineTracker:
         last, time = machines.get(name) or MachineState(), step.timestamp.timestamp()
         if name not in self._names or time < last.done:
             return
+        family, arrivals = 0, last.arrivals
         if job and job.steps:
             family = int(np.frombuffer(job.steps, JOB_STEP, 1)["family"][0])
-            machines[name] = MachineState(time, family, (*last.arrivals, job.arrival)[-WITNESSES:])
-        else:
-            machines[name] = MachineState(time, 0, last.arrivals)
+            arrivals = (*arrivals, job.arrival)[-WITNESSES:]
+        hours = (last.hours_until(time) | 1).to_bytes(KEPT_HOURS // 8)
+        machines[name] = MachineState(time, family, arrivals, hours)
+
+
+def bookings_by_hour(states: Iterable[MachineState], now: float) -> Ints:
+    """For each of the last hours, the oldest first, how many machines booked in it."""
+    packed = b"".join([state.hours_until(now).to_bytes(KEPT_HOURS // 8) for state in states])
+    counts: Ints = np.unpackbits(np.frombuffer(packed, np.uint8)).reshape(-1, KEPT_HOURS).sum(0)
+    return counts
 
 
 def latest_of(first: Machines, second: Machines) -> Machines:

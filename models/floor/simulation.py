@@ -14,6 +14,7 @@ from floorcast.eventlog.arrays import Bools, Floats
 from floorcast.eventlog.durations import HOUR, WEEK
 from floorcast.eventlog.working_time import WorkingTime
 from floorcast.models.floor import kernels
+from floorcast.models.floor.downtime import Downtime
 from floorcast.models.floor.floor_model import FloorModel
 from floorcast.models.floor.jobs import Job, JobMaker, JobTable, name_code
 from floorcast.models.floor.machines import WITNESSES, MachineState
@@ -25,6 +26,7 @@ MOST_JOBS = 10_000  # Of more, an even sample is simulated, with work to make up
 MOST_WAITS = 30_000  # This keeps a snapshot within 120 kB.
 DUE_LEVELS = 12
 TIME_RATIO, MOST_TIMES = 1.3, 30  # Each time in the table lies so much further off than the last.
+MOST_EDGES = 12
 MOST_NEW_ORDERS = 4000
 FRESH_PERIODS = 16
 LEAST_BREAKDOWN_CHANCE = 0.002  # A machine that has never failed may still have stopped.
@@ -57,6 +59,8 @@ class Runs(NamedTuple):
     """By the `name_code` of an activity or of a planned machine."""
     horizon: float
     """New orders came until then."""
+    periods: np.ndarray
+    """As `Downtime.table` gives them."""
 
 
 class Simulation:
@@ -73,6 +77,7 @@ class Simulation:
         operations = sorted((name_code(name), each) for name, each in floor.operations.items())
         self._codes = np.array([code for code, _ in operations], np.int64)
         self._spreads = np.array([*(each.work.spread for _, each in operations), PLANNED_SPREAD])
+        self._overlaps = np.array([*(each.overlap for _, each in operations), 0])
         self._groups = {
             code: tuple(sorted(self._machine_of[name_code(name)] for name in each.machines))
             for code, each in operations
@@ -97,20 +102,19 @@ class Simulation:
         dues = self._due_levels(runs, levels) if by_due.any() else np.zeros(1)
         waits = np.empty((len(runs.turns), len(able), len(ranks), len(dues), len(times)))
         for turns, table in zip(runs.turns, waits, strict=True):
-            kernels.tabulate_waits(turns, able, by_due, ranks, dues, times, table)
+            kernels.tabulate_waits(turns, runs.periods, able, by_due, ranks, dues, times, table)
         # A breakdown in one run must not set the wait, so the extremes are left out.
         middle = np.sort(waits, axis=0)[len(waits) // 5 : len(waits) - len(waits) // 5]
-        packed, codes = middle.mean(0).astype(np.float32).tobytes(), sorted(runs.queue_of)
+        packed = middle.mean(0).astype(np.float32).tobytes()
         period, moment = floor.period_with(len(now.jobs)), np.array([now.time])
         to_boundary = period - now.hours.worked(moment) % period
         return Snapshot.of_usual_load(
             floor,
-            codes,
+            runs.queue_of,
             id=crc32(packed, crc32(repr(now.time).encode())),
             time=now.time,
             renew_at=float(now.hours.date_after(moment, to_boundary, np.nan * moment)[0]),
             fresh_seconds=FRESH_PERIODS * period,
-            queues=[runs.queue_of[code] for code in codes],
             priorities=priorities,
             dues=dues.tolist(),
             times=times.tolist(),
@@ -126,14 +130,15 @@ class Simulation:
     def run(self, now: FloorNow, count: int = RUNS, least_horizon: float = 0) -> Runs:
         """Runs the floor on so many times, or fewer if it is very full."""
         origin = float(now.hours.worked(now.time))
-        jobs, weight = self._taking_part(now)
-        queue_of, able = self._queues(set(jobs.steps["machine"].tolist()))
-        arrival, due = now.hours.worked(np.stack([jobs.arrival, jobs.due])) - origin
-        jobs = jobs._replace(arrival=arrival, due=np.where(due < inf, due, self._due(arrival)))
+        booked, weight = self._taking_part(now)
+        queue_of, able = self._queues(set(booked.steps["machine"].tolist()))
+        arrival, due = now.hours.worked(np.stack([booked.arrival, booked.due])) - origin
+        due = np.where(due < inf, due, arrival + self.floor.lead_time)
+        jobs = booked._replace(arrival=arrival, due=due)
         present = self._steps(jobs, queue_of, able)
         present["work"] *= np.where(present["queue"] < 0, 1, weight)
-        machines, periods = self._machine_table(now, origin), self._periods(now, origin)
-        horizon = max(self._horizon(present, able, periods), least_horizon)
+        machines, horizon = self._machine_table(now, origin), self._horizon(present, able)
+        periods, horizon = self._downtime(now, max(horizon, least_horizon))
         patterns, gap = self._patterns, self.floor.arrival_gap
         new_count = min(int(horizon / gap), MOST_NEW_ORDERS) if len(patterns) else 0
         size = len(present) + new_count * len(patterns) / max(patterns["is_last"].sum(), 1)
@@ -141,7 +146,7 @@ class Simulation:
         all_turns = kernels.run_many(
             present, patterns, new_count, gap, machines, able, periods, count
         )
-        return Runs(all_turns, present, jobs, able, queue_of, horizon)
+        return Runs(all_turns, present, jobs, able, queue_of, horizon, periods)
 
     def _taking_part(self, now: FloorNow) -> tuple[JobTable, int]:
         """The jobs to simulate, and how many each stands for.
@@ -181,7 +186,8 @@ class Simulation:
         steps = np.empty(len(jobs.steps), kernels.STEP)
         steps["queue"] = queues[np.where(planned < 0, known, planned)]
         steps["work"], steps["family"] = jobs.steps["work"], jobs.steps["family"]
-        steps["spread"] = self._spreads[find_codes(self._codes, jobs.steps["activity"])]
+        operations = find_codes(self._codes, jobs.steps["activity"])
+        steps["spread"], steps["overlap"] = self._spreads[operations], self._overlaps[operations]
         steps["by_due"] = np.append((able & self._by_due).any(1), False)[steps["queue"]]
         steps["rank"] = (jobs.priority * kernels.PRIORITY_GAP).repeat(lengths)
         steps["rank"] += jobs.due.repeat(lengths) * steps["by_due"]
@@ -192,9 +198,6 @@ class Simulation:
         steps["arrival"][firsts] = jobs.arrival
         return steps
 
-    def _due(self, arrival: Floats) -> Floats:
-        return arrival + self.floor.lead_time
-
     def _machine_table(self, now: FloorNow, origin: float) -> np.ndarray:
         rows, done = [], []
         for number, (name, centre) in enumerate(zip(self.machines, self._centres, strict=True)):
@@ -203,29 +206,11 @@ class Simulation:
             repair = max(centre.repair_seconds or centre.long_stay, 1)
             family = state.family if state else 0
             seed = number << 50
-            rows.append((seed, 0, family, centre.batch, centre.setup_seconds, breakdown, repair))
+            rows.append((seed, 0, 0, family, centre.batch, centre.setup_seconds, breakdown, repair))
             done.append(state.done if state else -inf)
         machines = np.array(rows, kernels.MACHINE)
         machines["free"] = (now.hours.worked(done) - origin).clip(-1e9, self.floor.period)
         return machines
-
-    def _periods(self, now: FloorNow, origin: float) -> np.ndarray:
-        """[machines, any]: the declared outages and extra shifts, in order of their start."""
-        periods: list[list[tuple[float, float, float]]] = [[] for _ in self.machines]
-        for each in now.availability:
-            if not (each.resource and each.start and each.end) or each.withdrawn:
-                continue
-            begins, ends = each.start.timestamp(), each.end.timestamp()
-            if each.available:  # Only what is left of an extra shift still adds work.
-                begins = max(begins, now.time)
-            start, end = (now.hours.worked([begins, max(begins, ends)]) - origin).tolist()
-            extra = max(ends - begins, 0) - (end - start)
-            for number in self.machines_named(each.resource):
-                periods[number].append((start, start, extra) if each.available else (start, end, 0))
-        table = np.full((len(periods), max(map(len, periods), default=0)), inf, kernels.PERIOD)
-        for row, own in zip(table, periods, strict=True):
-            row[: len(own)] = sorted(own)
-        return table
 
     def machines_named(self, name: str) -> list[int]:
         """The machine of this name, or else the machines of the work centre."""
@@ -233,16 +218,23 @@ class Simulation:
             return [self._machine_of[name_code(name)]]
         return [number for number, centre in enumerate(self._centres) if centre.name == name]
 
-    def _horizon(self, steps: np.ndarray, able: Bools, periods: np.ndarray) -> float:
+    def _downtime(self, now: FloorNow, horizon: float) -> tuple[np.ndarray, float]:
+        """The machines' periods, and the horizon that they call for."""
+        downtime = Downtime(len(self.machines), now.time, now.hours)
+        for each in now.availability:
+            downtime.declare(each, self.machines_named(each.resource) if each.resource else ())
+        horizon = downtime.outages_end(horizon)
+        downtime.add_idle_hours(
+            self.floor.centres, now.machines.values(), self.floor.period, horizon
+        )
+        periods = downtime.table()
+        return periods, kernels.end_of_work(periods[-1], 0.0, horizon)
+
+    def _horizon(self, steps: np.ndarray, able: Bools) -> float:
         """About how long the present orders will be on the floor."""
         work = np.bincount(steps["queue"] + 1, steps["work"], len(able) + 1)[1:]
-        batches = np.array([centre.batch for centre in self._centres])
-        horizon = hypot(self.floor.lead_time, (work / (able @ batches)).max(initial=0))
-        for start, end, _ in np.sort(periods, axis=None).tolist():
-            horizon += (
-                max(end - max(start, 0), 0) * (end < horizon + 4 * WEEK) if start < horizon else 0
-            )
-        return float(max(horizon, self.floor.period))
+        capacity = able @ np.array([centre.batch for centre in self._centres])
+        return max(hypot(self.floor.lead_time, (work / capacity).max(initial=0)), self.floor.period)
 
     def _times(self, runs: Runs) -> Floats:
         """The arrivals that the table has a column for. They lie closest around the present."""
@@ -250,7 +242,10 @@ class Simulation:
         unit = max(self.floor.period / 2, max(longest) / TIME_RATIO**MOST_TIMES)
         ladder = unit * (TIME_RATIO ** np.arange(MOST_TIMES + 2) - 1)
         past, future = (ladder[: ladder.searchsorted(each) + 1] for each in longest)
-        return np.concatenate([-past[:0:-1], future])
+        # A wait jumps where machines stop, so the first of those times have columns too.
+        edges = np.unique([runs.periods["start"], runs.periods["end"]])
+        edges = edges[(edges > 0) & (edges < future[-1])][:MOST_EDGES]
+        return np.unique(np.concatenate([-past, future, edges]))
 
     def _due_levels(self, runs: Runs, count: int) -> Floats:
         """The due dates that the table has a row for. Most lie among the present orders'."""
@@ -259,7 +254,7 @@ class Simulation:
         return np.append(known, max(last, known[-1] + 1))
 
     def _loads(self, runs: Runs, hours: WorkingTime) -> list[CentreLoad]:
-        count, week = len(self.floor.centres), WEEK * hours.timetable.open_share
+        count, week = len(self.floor.centres), min(WEEK * hours.timetable.open_share, runs.horizon)
         next_steps = runs.steps[runs.jobs.firsts]
         here = np.append(self.centre_of[runs.able.argmax(1)], count)[next_steps["queue"]]
         waiting, work = (np.bincount(here, each, count + 1) for each in (None, next_steps["work"]))

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from floorcast.eventlog.arrays import Bools, Floats, Ints
 from floorcast.eventlog.working_time import WorkingTime
-from floorcast.models.floor.floor_model import FloorModel, FloorWeight
+from floorcast.models.floor.floor_model import FloorModel, FloorWeight, Operation
 from floorcast.models.floor.jobs import JobTable, name_code
 from floorcast.models.quantiles import MEDIAN, P90, REPORTED
 
@@ -62,10 +62,11 @@ class Snapshot(Struct, frozen=True, dict=True):
     usual_due: float
     """An order with no due date counts as due so long after its arrival."""
     codes: list[int]
-    """The `name_code` of each activity that queues, and of each machine that is planned for."""
+    """The `name_code` of each activity, and of each machine that is planned for."""
     usual_waits: list[float]
+    overlaps: list[float]
     queues: list[int]
-    """These two have an entry for each code."""
+    """These three have an entry for each code."""
     id: int = 0
     time: float = -inf
     """Event time, in epoch seconds. It is -inf for a snapshot that has only the usual load."""
@@ -81,13 +82,23 @@ class Snapshot(Struct, frozen=True, dict=True):
     centres: list[CentreLoad] = []
 
     @classmethod
-    def of_usual_load(cls, floor: FloorModel, codes: list[int] | None = None, **known: Any) -> Self:
+    def of_usual_load(
+        cls, floor: FloorModel, queue_of: dict[int, int] | None = None, **known: Any
+    ) -> Self:
         """One that has only the floor's usual waits, and whatever else is `known`."""
-        waits = {name_code(n): each.usual_wait for n, each in floor.operations.items()}
-        codes = sorted(waits) if codes is None else codes
-        usual_waits = [waits.get(code, 0) for code in codes]
-        known = {"queues": [-1] * len(codes)} | known
-        return cls(floor.next_time, floor.remaining, floor.lead_time, codes, usual_waits, **known)
+        by_code = {name_code(name): each for name, each in floor.operations.items()}
+        queue_of = queue_of or {}
+        codes = sorted({*by_code, *queue_of})
+        operations = [by_code.get(code) or Operation() for code in codes]
+        return cls(
+            *floor.weights,
+            floor.lead_time,
+            codes,
+            [each.usual_wait for each in operations],
+            [each.overlap for each in operations],
+            [queue_of.get(code, -1) for code in codes],
+            **known,
+        )
 
     def is_fresh(self, moments: Floats, hours: WorkingTime) -> Bools:
         if self.time == -inf:
@@ -96,11 +107,11 @@ class Snapshot(Struct, frozen=True, dict=True):
 
     def walk(self, jobs: JobTable, now: Floats, hours: WorkingTime) -> Walk:
         """Each job's waits and work from its `now`, given that it has booked nothing until then."""
-        codes, queues, usual_waits, table, dues, times = self._arrays
+        codes, queues, usual_waits, overlaps, table, dues, times = self._arrays
         known = find_codes(codes, jobs.steps["activity"])
         planned = find_codes(codes, jobs.steps["machine"])
         queues = queues[np.where(planned < 0, known, planned)]
-        waits, work = usual_waits[known], jobs.steps["work"].astype(np.float64)
+        waits, work = usual_waits[known], jobs.steps["work"] * (1 - overlaps[known])
         origin = hours.worked(self.time) if self.time > -inf else 0
         arrival, due, now = hours.worked(np.stack([jobs.arrival, jobs.due, now])) - origin
         is_fresh, firsts = (now < self.fresh_seconds) & (self.time > -inf), jobs.firsts
@@ -119,12 +130,18 @@ class Snapshot(Struct, frozen=True, dict=True):
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, ...]:
-        """Index -1 of the queues and of the usual waits is for a step that never queues."""
-        shape = len(set(self.queues)), len(self.priorities), len(self.dues), len(self.times)
+        """Index -1 of those that go with the codes is for a step that the floor does not know."""
+        shape = (
+            max(self.queues, default=-1) + 1,
+            len(self.priorities),
+            len(self.dues),
+            len(self.times),
+        )
         return (
             np.array(self.codes, np.int64),
             np.array([*self.queues, -1]),
             np.array([*self.usual_waits, 0.0]),
+            np.array([*self.overlaps, 0.0]),
             np.frombuffer(self.waits, np.float32).reshape(shape).astype(np.float64),
             np.array(self.dues, np.float64),
             np.array(self.times, np.float64),

@@ -23,9 +23,10 @@ MIN_MACHINE_SHARE = 0.15
 MIN_HOLD_UP = 0.35
 # Where all are served at once, turns shorten as the number of orders to the power of 1.
 MOST_SPEED_UP = 0.25
+MOST_OVERLAPPING = 0.1  # Of a machine's steps, as sloppy bookings make them.
 MIN_BATCHED_SHARE = 0.3
 NEW_ORDERS = 300
-LEAST_EVENTS, GAP_SHARE = 16, 0.25  # A period has so many events, and this part of a usual step.
+PERIOD_SHARE = 0.25  # Snapshots lie at least this part of a usual step apart.
 
 Setting = TypeVar("Setting")
 
@@ -61,6 +62,8 @@ def learn_floor(
         operations |= learned
         pairs.append(contested)
 
+    for name, operation in operations.items():
+        operation.overlap = _overlap(bookings, bookings.rows_of([name]))
     names = [name for name in bookings.categories if settings.priority in (None, name)]
     priority, rules = learn_service(bookings, pairs, names)
     for centre, rule in zip(centres, rules, strict=True):
@@ -85,14 +88,26 @@ def _machines(bookings: Bookings, activity: str, settings: FloorSettings) -> lis
     shares = np.bincount(recent) / len(recent)
     common = np.flatnonzero(shares >= MIN_MACHINE_SHARE * np.square(shares).sum())
     names = [bookings.resources[code] for code in common]
+    # Other activities hold this one up too, where they share its machines.
+    shared = np.flatnonzero(np.isin(bookings.resource, common) & ~np.isnan(bookings.arrival))
+    machine = bookings.resource
     if "" in names:
-        names, machine = _unnamed(activity, _steps_at_once(bookings, rows)), 0 * rows
-    else:
-        machine = bookings.resource[rows]
-    if len(names) > MOST_MACHINES:
-        return []
-    queues = _holds_up(bookings, rows, machine) or _keeps_its_pace(bookings, rows, machine)
+        names, shared, machine = (
+            _unnamed(activity, _steps_at_once(bookings, rows)),
+            rows,
+            0 * machine,
+        )
+    queues = len(names) <= MOST_MACHINES and (
+        _holds_up(bookings, shared, machine[shared], rows)
+        or _keeps_its_pace(bookings, rows, machine[rows])
+    )
     return names if queues else []
+
+
+def _overlap(bookings: Bookings, rows: Ints) -> float:
+    spans = (bookings.end - bookings.start)[rows]
+    shares = bookings.beside[rows][spans > 0] / spans[spans > 0]
+    return float(shares.mean()) if len(shares) else 0
 
 
 def _told(table: Mapping[str, Setting], activities: list[str]) -> Setting | None:
@@ -113,18 +128,24 @@ def _steps_at_once(bookings: Bookings, rows: Ints) -> int:
     return max(int(np.quantile(running, 0.98)), 1)
 
 
-def _holds_up(bookings: Bookings, rows: Ints, machine: Ints) -> bool:
-    """Whether an order stays longer for each one that it finds there. At an office it does not."""
-    arrival, end, found = bookings.arrival[rows], bookings.end[rows], np.zeros(len(rows))
-    for own in (machine == each for each in np.unique(machine)):
-        came, left = np.sort(arrival[own]), np.sort(end[own])
-        found[own] = came.searchsorted(arrival[own]) - left.searchsorted(arrival[own], "right")
-    found, stays = found.clip(0), end - arrival
+def _holds_up(bookings: Bookings, rows: Ints, machine: Ints, judged: Ints) -> bool:
+    """Whether the `judged` steps wait for others on their machines. At an office they do not."""
+    turns = Turns(bookings, rows, machine)
+    counts = np.isin(turns.rows, judged)
+    started, free = bookings.start[turns.rows], bookings.end[turns.rows[turns.before]]
+    if not np.isnan(started[counts]).any():
+        overlaps = (turns.before >= 0) & (free - started > (bookings.end[turns.rows] - started) / 4)
+        if overlaps[counts].mean() < MOST_OVERLAPPING:
+            return True
+    # An order at a machine stays longer for each one that it finds there.
+    came, left, found = bookings.came[turns.rows], bookings.moment[turns.rows], np.zeros(len(rows))
+    for own in (turns.machine == each for each in np.unique(machine)):
+        found[own] = np.sort(came[own]).searchsorted(came[own])
+        found[own] -= left[own].searchsorted(came[own], "right")
+    found, stays = found.clip(0)[counts], bookings.machine_seconds(turns.rows, came)[counts]
     if np.count_nonzero(found) < MIN_STEPS or not found.var():
         return True  # Nothing shows that it takes more than one at a time.
-    turns = Turns(bookings, rows, machine)
-    stays = np.minimum(stays, np.quantile(stays, 0.99))
-    hold_up = np.cov(found, stays)[0, 1] / found.var()
+    hold_up = np.cov(found, np.minimum(stays, np.quantile(stays, 0.99)))[0, 1] / found.var()
     return bool(hold_up > MIN_HOLD_UP * (turns.seconds / turns.batch).mean())
 
 
@@ -136,7 +157,7 @@ def _keeps_its_pace(bookings: Bookings, rows: Ints, machine: Ints) -> bool:
     """
     turns, present = Turns(bookings, rows, machine), np.zeros(len(rows))
     for own in (turns.machine == each for each in np.unique(machine)):
-        came, left = (np.sort(each[turns.rows[own]]) for each in (bookings.arrival, bookings.end))
+        came, left = (np.sort(each[turns.rows[own]]) for each in (bookings.came, bookings.moment))
         began = turns.began[own]
         present[own] = came.searchsorted(began, "right") - left.searchsorted(began, "right")
     seconds = np.minimum(turns.seconds, np.quantile(turns.seconds, 0.99))
@@ -180,9 +201,7 @@ def _learn_centre(
                 bookings, turns.rows[own], seconds[own], True
             )
             misses[own] = seconds[own] - expected
-            wait = (
-                float(np.mean(turns.wait[own] + turns.seconds[own] - expected)) if own.any() else 0
-            )
+            wait = float(np.mean(turns.stay[own] - expected)) if own.any() else 0
             operations[name] = Operation(
                 work=work, machines=machines[name], usual_wait=max(wait, 0)
             )
@@ -200,12 +219,18 @@ def _learn_centre(
         activities=activities,
         machines=names,
         has_resources=has_resources,
+        runs_alone=bool(bookings.runs_alone[bookings.activity[rows]].mean() > 0.5),
+        off_hours={
+            bookings.resources[n]: off
+            for n, off in bookings.off_hours.items()
+            if bookings.resources[n] in names
+        },
         batch=batch or (int(np.quantile(turns.batch, 0.97)) if is_batched else 1),
         setup_seconds=setups.max(initial=0),
         setup_attribute=attribute,
         breakdown_chance=is_overlong.mean(),
         repair_seconds=misses[is_overlong].mean() if is_overlong.any() else 0,
-        long_stay=np.quantile(turns.wait + turns.seconds, 0.95),
+        long_stay=np.quantile(turns.stay, 0.95),
     )
     return centre, operations, pairs
 
@@ -227,12 +252,12 @@ def _learn_arrivals(
     """Gives the floor its stream of new orders, and the pace of its snapshots."""
     firsts, lasts = bookings.firsts, np.append(bookings.firsts[1:], len(bookings.end)) - 1
     began = np.fmin(bookings.arrival[firsts], bookings.end[firsts])
-    span, lead_times = max(np.ptp(bookings.end), 1), bookings.end[lasts] - began
-    floor.arrival_gap = max(np.ptp(began[len(began) // 2 :]), 1) / (len(began) / 2)
+    span, lead_times = bookings.span, bookings.end[lasts] - began
+    later = bookings.while_active(began[len(began) // 2 :])
+    floor.arrival_gap = max(np.ptp(later), 1) / len(later)
     floor.lead_time = float(np.median(lead_times[finished])) if finished.any() else span
     floor.usual_orders = lead_times.sum() / span
-    events_at_once = GAP_SHARE * floor.usual_orders
-    floor.period = max(LEAST_EVENTS, events_at_once) * span / len(bookings.end)
+    floor.period = max(bookings.least_period, PERIOD_SHARE * lead_times.sum() / len(bookings.end))
     allowed, read = bookings.due[firsts] - began, floor.attributes
     recent = np.flatnonzero(finished)[-4 * NEW_ORDERS :]
     for case in recent[:: max(len(recent) // NEW_ORDERS, 1)].tolist():

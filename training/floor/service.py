@@ -25,12 +25,12 @@ class Contests(NamedTuple):
 
 
 def contests(bookings: Bookings, turns: Turns) -> Contests:
-    order = np.lexsort((bookings.arrival[turns.rows], bookings.activity[turns.rows]))
+    order = np.lexsort((bookings.came[turns.rows], bookings.activity[turns.rows]))
     rows, began, pairs = turns.rows[order], turns.began[order], []
     for apart in range(1, min(MOST_APART, len(rows))):
         early, late, (first, second) = rows[:-apart], rows[apart:], (began[:-apart], began[apart:])
         is_contest = (bookings.activity[early] == bookings.activity[late]) & (first != second)
-        is_contest &= bookings.arrival[late] < np.minimum(first, second)
+        is_contest &= bookings.came[late] < np.minimum(first, second)
         pairs.append(np.where(first < second, [early, late], [late, early])[:, is_contest])
     return Contests(*np.hstack([np.zeros((2, 0), np.int64), *pairs]))
 
@@ -42,7 +42,7 @@ def learn_service(
 
     Urgent orders tend to have early due dates, so each is judged again given the other.
     """
-    keys = {"arrival": bookings.arrival, "due": bookings.due}
+    keys = {"arrival": bookings.came, "due": bookings.due}
     priority, rules = None, list[ServedBy](["arrival"]) * len(centres)
     for _ in range(2 if centres else 0):
         pairs = zip(centres, rules, strict=True)
@@ -59,7 +59,7 @@ def _served_by(bookings: Bookings, pairs: Contests, priority: Priority | None) -
         ranks = np.array([priority.ranks[value] for value in values])[codes]
         counts &= ranks[pairs.winners] == ranks[pairs.losers]
     by_due = pairs.agree_with(bookings.due)
-    overturned = by_due[counts & (by_due != pairs.agree_with(bookings.arrival))]
+    overturned = by_due[counts & (by_due != pairs.agree_with(bookings.came))]
     return "due" if len(overturned) >= MIN_PAIRS and overturned.mean() > MIN_RIGHT else "arrival"
 
 
