@@ -85,11 +85,14 @@ def _own_forecasts(
     predictor, maker, jobs, own, ends = Predictor(model), JobMaker(floor), [], [], []
     slots = {case: predictor.open() for case in sorted({each.case for each in stream})}
     attributes: dict[int, Attributes] = {case: {} for case in slots}
-    dues = dict.fromkeys(slots, inf)
+    dues, hours = dict.fromkeys(slots, inf), model.working_time()
     for start in range(0, len(stream), BATCH_EVENTS):
         events, cases, _ = zip(*stream[start : start + BATCH_EVENTS], strict=True)
         forecasts = predictor.predict([slots[c] for c in cases], events, list(range(len(events))))
-        own.append(np.stack([forecasts.next_work, forecasts.remaining_work]))
+        # The model counts an unattended step in elapsed time, so its dates are turned into work.
+        times = np.array([event.timestamp.timestamp() for event in events])
+        dates = times[:, None] + np.stack([forecasts.next_seconds, forecasts.remaining_seconds])
+        own.append(hours.worked(dates) - hours.worked(times)[:, None])
         ends.append(forecasts.end_probability)
         for event, case, route in zip(events, cases, forecasts.routes, strict=True):
             attributes[case] |= maker.relevant(event.attributes)

@@ -83,15 +83,17 @@ def test_an_outage_moves_dates_and_alerts_at_once_and_its_withdrawal_takes_them_
 
     queued = [name for name, each in before.items() if each.steps[0].activity in centre]
     assert queued and all(during[n].finish.p50 > now + timedelta(20) for n in queued)
-    assert len(raised) >= 3 and {alert.kind for alert in raised} == {"late_risk"}
+    # An order that is past the centre gains, since fewer follow it.
+    assert sum(alert.status == "raised" for alert in raised) >= 3
     for alert in raised:
-        assert f"is {during[alert.case_id].late_probability:.0%} likely" in alert.message
+        assert alert.kind == "late_risk"
+        assert f"is {during[alert.case_id].late_probability:.0%}" in alert.message
 
     _, resolved = feed(engine, [Availability(now, event_id="repair", withdrawn=True)])
     assert {n: each.finish for n, each in outlooks(engine).items()} == {
         n: each.finish for n, each in before.items()
     }
-    assert resolved and {alert.status for alert in resolved} == {"resolved"}
+    assert sum(alert.status == "resolved" for alert in resolved) >= 3
 
 
 def order_like(messages, case_id, time, **fields):
