@@ -32,7 +32,7 @@ class WorkTime(BaseModel):
     def of(self, attributes: Attributes) -> float:
         quantity = attributes.get(self.quantity or "")
         pieces = quantity if isinstance(quantity, int | float) else self.usual_quantity
-        seconds = self.seconds + self.per_piece * max(pieces, 0)
+        seconds = self.seconds + self.per_piece * max(0, pieces)  # In this order, NaN gives 0.
         for name, factors in self.factors.items():
             seconds *= factors.get(as_category(attributes.get(name)), 1)
         return seconds

@@ -254,6 +254,8 @@ class Simulation:
         return np.append(known, max(last, known[-1] + 1))
 
     def _loads(self, runs: Runs, hours: WorkingTime) -> list[CentreLoad]:
+        if not self.machines:
+            return []
         count, week = len(self.floor.centres), min(WEEK * hours.timetable.open_share, runs.horizon)
         next_steps = runs.steps[runs.jobs.firsts]
         here = np.append(self.centre_of[runs.able.argmax(1)], count)[next_steps["queue"]]

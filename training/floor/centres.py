@@ -1,6 +1,6 @@
 """Learns a floor from a log: its work centres, their machines, their times and their rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from heapq import heapreplace
 from typing import TypeVar
 
@@ -21,8 +21,8 @@ MOST_MACHINES = 50  # More that share an activity are a crowd, at which nobody q
 MIN_MACHINE_SHARE = 0.15
 # Each order that is already at a machine must hold up the next by this part of a turn.
 MIN_HOLD_UP = 0.35
-# Where all are served at once, turns shorten as the number of orders to the power of 1.
-MOST_SPEED_UP = 0.25
+# Turns shorten with the number of orders to this power: 0 at a machine, and 1 at an office.
+MOST_SPEED_UP = 0.4  # Taking a subcontractor for a machine is the worse mistake.
 MOST_OVERLAPPING = 0.1  # Of a machine's steps, as sloppy bookings make them.
 MIN_BATCHED_SHARE = 0.3
 NEW_ORDERS = 300
@@ -39,17 +39,21 @@ def learn_floor(
     hours: WorkingTime,
     settings: FloorSettings | None = None,
     since: float = -np.inf,
+    queueing: Collection[str] = (),
 ) -> FloorModel:
     """The traces are in order of their start. `released` is as `Bookings` takes it.
 
     Before `since` some orders are missing, so the steps until then show nothing of the machines.
+    `queueing` are activities whose queue a longer log has shown.
     """
     settings = settings or FloorSettings()
     first = -1 - int(np.cumsum([len(each) for each in traces[::-1]]).searchsorted(MOST_STEPS))
     traces, unfinished = traces[first:], unfinished[first:]
     bookings = Bookings(traces, released, vocabulary, hours)
     bookings.arrival[bookings.moment < since] = np.nan
-    machines = {name: _machines(bookings, name, settings) for name in bookings.activities}
+    machines = {
+        name: _machines(bookings, name, settings, name in queueing) for name in bookings.activities
+    }
     operations, centres, pairs = dict[str, Operation](), [], []
     for name in (name for name, own in machines.items() if not own):
         rows = bookings.rows_of([name])
@@ -70,10 +74,12 @@ def learn_floor(
         centre.served_by = _told(settings.served_by, centre.activities) or rule
     floor = FloorModel(operations=operations, centres=centres, priority=priority)
     _learn_arrivals(floor, bookings, traces, ~np.array(unfinished))
-    return floor
+    return FloorModel(**dict(floor))  # This turns NumPy's numbers into ones that a record can hold.
 
 
-def _machines(bookings: Bookings, activity: str, settings: FloorSettings) -> list[str]:
+def _machines(
+    bookings: Bookings, activity: str, settings: FloorSettings, is_queue: bool
+) -> list[str]:
     """The machines at which an activity queues, if it does."""
     rows, given = bookings.rows_of([activity]), settings.machines.get(activity)
     if not len(rows):
@@ -98,7 +104,8 @@ def _machines(bookings: Bookings, activity: str, settings: FloorSettings) -> lis
             0 * machine,
         )
     queues = len(names) <= MOST_MACHINES and (
-        _holds_up(bookings, shared, machine[shared], rows)
+        is_queue
+        or _holds_up(bookings, shared, machine[shared], rows)
         or _keeps_its_pace(bookings, rows, machine[rows])
     )
     return names if queues else []
@@ -160,14 +167,13 @@ def _keeps_its_pace(bookings: Bookings, rows: Ints, machine: Ints) -> bool:
         came, left = (np.sort(each[turns.rows[own]]) for each in (bookings.came, bookings.moment))
         began = turns.began[own]
         present[own] = came.searchsorted(began, "right") - left.searchsorted(began, "right")
-    seconds = np.minimum(turns.seconds, np.quantile(turns.seconds, 0.99))
-    both, weights = np.stack([present.clip(1) / turns.batch, seconds + 1]), 1 / turns.batch
+    weights = 1 / turns.batch
+    both = np.stack([present.clip(1) * weights, np.log1p(turns.seconds.clip(0))])
     is_full = both[0] > np.average(both[0], weights=weights)
     if min(is_full.sum(), (~is_full).sum()) < MIN_STEPS:
         return False
     calm, full = (np.average(both[:, each], 1, weights[each]) for each in (~is_full, is_full))
-    fuller, longer = np.log(full / calm)
-    return bool(-longer < MOST_SPEED_UP * fuller)
+    return bool(calm[1] - full[1] < MOST_SPEED_UP * np.log(full[0] / calm[0]))
 
 
 def _sharing_machines(machines: dict[str, list[str]]) -> list[list[str]]:

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from msgspec import msgpack
 from plants import HOUR, PLANTS, run
 
 from floorcast.eventlog import Event, Order
@@ -116,6 +117,11 @@ def test_new_orders_come_at_the_true_pace(name):
     assert a_day == pytest.approx(plant.orders_a_day, rel=0.2)
     routes = {tuple(job.activity for job in o.jobs) for o in true_run(name).orders.values()}
     assert {tuple(order.route) for order in floor.new_orders} <= routes
+
+
+def test_a_floor_that_was_never_stored_has_only_numbers_that_a_record_can_hold():
+    floor = learned("gearworks", starts=True)
+    assert msgpack.encode(dict(floor), enc_hook=dict)
 
 
 def test_long_breakdowns_are_found_and_none_are_made_up():
