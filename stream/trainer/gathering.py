@@ -23,8 +23,8 @@ class Gatherer:
             if last_time is None or case.is_cancelled:  # It tells nothing of how work ends.
                 self._trainer.pool.remove(key)
             else:
-                time = last_time.timestamp()
-                self._trainer.gather(key, case.position, time, partial(_trace, case))
+                time, read = last_time.timestamp(), partial(_trace, case)
+                self._trainer.gather(key, case.position, time, read, case.has_ended)
 
     def take_floor(self, floor: FloorState) -> None:
         if (alert := floor.drift.alert) and alert.id not in self._drift_ids:

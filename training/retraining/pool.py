@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from floorcast.models import Model
 from floorcast.models.training_sample import case_hash, case_hashes
 from floorcast.training.examples import History
 
-MAX_EVENTS = 60_000
+MAX_EVENTS = 90_000
+WHOLE_FLOOR_SHARE = 2 / 3  # So much of the pool goes to the latest cases, of which none is dropped.
 RECENT_CASES = 150
 
 
@@ -26,6 +28,8 @@ class PooledCase(NamedTuple):
     size: int
     read: Callable[[], list[Event]]
     """Its events. The last is `final` if the case has ended."""
+    until: float
+    """It has left the floor by then."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,10 @@ class KnownCases:
     """A period that is long enough for many cases to start, and for slow ones to finish."""
     intake_seconds: float
     """The period in which the latest `RECENT_CASES` cases started."""
+    dropped_until: float
+    """Every case that was on the floor after this time is among the gathered ones."""
+    released: dict[str, float]
+    """By case id, the time of an order message that came before its first step."""
 
 
 class Pool:
@@ -47,13 +55,15 @@ class Pool:
 
     def __init__(self) -> None:
         self._cases: dict[tuple[str, int], PooledCase] = {}
-        self._events = 0
+        self._events, self._dropped_until = 0, -inf
 
-    def put(self, key: tuple[str, int], size: int, read: Callable[[], list[Event]]) -> int | None:
+    def put(
+        self, key: tuple[str, int], size: int, read: Callable[[], list[Event]], until: float = inf
+    ) -> int | None:
         """Adds or updates a case, keyed by id and start. Returns its hash if it is new here."""
         known = self._cases.get(key)
         hashed = known.hashed if known else case_hash(read())
-        self._cases[key] = PooledCase(hashed, size, read)
+        self._cases[key] = PooledCase(hashed, size, read, until)
         self._events += size - (known.size if known else 0)
         if self._events > MAX_EVENTS * 1.25:
             self._trim()
@@ -67,21 +77,33 @@ class Pool:
         """Drops cases at random, so that each stays with a chance of one over its age.
 
         However busy the plant is, the pool then holds both its newest cases and some that have
-        ended.
+        ended. Those that were on the floor last all stay, unless the open ones alone are too many.
         """
         newest = max(start for _, start in self._cases)
 
-        def priority(key: tuple[str, int]) -> float:
-            return (newest - key[1] + 1) * (self._cases[key].hashed / 2**64)
+        latest = sorted(self._cases.values(), key=lambda case: -case.until)
+        sizes = np.cumsum([case.size for case in latest])
+        whole_after = latest[sizes.searchsorted(WHOLE_FLOOR_SHARE * MAX_EVENTS)].until
+
+        def priority(key: tuple[str, int]) -> tuple[bool, float]:
+            case = self._cases[key]
+            is_needed = whole_after < min(newest, case.until)
+            return not is_needed, (newest - key[1] + 1) * (case.hashed / 2**64)
 
         keys = sorted(self._cases, key=priority)
         while self._events > MAX_EVENTS and len(keys) > 1:
+            self._dropped_until = max(self._dropped_until, self._cases[keys[-1]].until)
             self.remove(keys.pop())
 
     def known_cases(self, champion: Model, now: float) -> KnownCases:
         """The gathered cases and the champion's, as of `now`. The pool must not be empty."""
         gathered = [case.read() for case in self._cases.values()]
         traces = [*gathered, *_not_gathered(champion, gathered, now)]
+        released = {
+            case_id: float(opened)
+            for (case_id, opened), trace in zip(self._cases, gathered, strict=True)
+            if opened < int(trace[0].timestamp.timestamp())
+        }
         is_gathered = np.arange(len(traces)) < len(gathered)
         unfinished = is_gathered & np.array([not trace[-1].final for trace in traces])
         if unfinished[is_gathered].all():  # This stream may never say that a case has ended.
@@ -98,7 +120,8 @@ class Pool:
         is_recent = is_gathered & (first >= now - recent_seconds)
         hashes = case_hashes(history.traces)
         flags = is_gathered[order], is_recent[order]
-        return KnownCases(history, hashes, *flags, recent_seconds, intake_seconds)
+        periods = recent_seconds, intake_seconds
+        return KnownCases(history, hashes, *flags, *periods, self._dropped_until, released)
 
 
 def _not_gathered(champion: Model, gathered: list[list[Event]], now: float) -> list[Trace]:

@@ -15,10 +15,12 @@ from floorcast.models.calibration import Calibration
 from floorcast.training import scoring
 from floorcast.training.calibrating import calibrate, restretched
 from floorcast.training.examples import Examples
+from floorcast.training.floor.playing import DORMANT_SECONDS
 from floorcast.training.held_out import HeldOutForecasts
 from floorcast.training.retraining.challenger import challenge
 from floorcast.training.retraining.decision import MIN_GAIN, Cause, Decision, Outcome, Verdict
 from floorcast.training.retraining.pool import KnownCases, Pool
+from floorcast.training.retraining.recent_floor import RecentFloor, stretched
 from floorcast.training.retraining.settings import TrainerSettings
 from floorcast.training.retraining.verdict import judge
 from floorcast.training.sampling import spread
@@ -48,11 +50,17 @@ class Trainer:
         self._has_drifted = False
 
     def gather(
-        self, key: tuple[str, int], size: int, time: float, read: Callable[[], list[Event]]
+        self,
+        key: tuple[str, int],
+        size: int,
+        time: float,
+        read: Callable[[], list[Event]],
+        has_ended: bool = False,
     ) -> None:
         """Takes a case whose latest step was at `time`. `Pool.put` describes the rest."""
         self._now, self._began = max(self._now, time), min(self._began, time)
-        if (hashed := self.pool.put(key, size, read)) is not None:
+        until = time if has_ended else time + DORMANT_SECONDS
+        if (hashed := self.pool.put(key, size, read, until)) is not None:
             self._arrivals.append(hashed)
 
     def note_drift(self) -> None:
@@ -72,11 +80,14 @@ class Trainer:
         if unseen.sum() < self._settings.trial_cases:
             return None
 
-        verdict = self._try_challenger(known, unseen) if self._waited >= self._patience else None
+        floor, is_due = RecentFloor(known), self._waited >= self._patience
+        verdict = self._try_new_floor(known, floor, np.flatnonzero(unseen), not is_due)
+        if is_due and (challenged := self._try_challenger(known, floor, unseen)):
+            verdict = challenged if challenged.is_won else verdict or challenged
         outcome: Outcome = "kept"
         if self.champion.version != before:
             outcome = "promoted"
-        elif recalibrated := _recalibrated(self.champion, known, np.flatnonzero(unseen)):
+        elif recalibrated := _recalibrated(self.champion, known, floor, np.flatnonzero(unseen)):
             outcome = (
                 "recalibrated" if self._publish(recalibrated, "recalibrated from") else outcome
             )
@@ -111,7 +122,9 @@ class Trainer:
         days = (self._now - max(self._began, self._reviewed)) / DAY
         return "schedule" if days >= self._review_spacing() * settings.retrain_days else None
 
-    def _try_challenger(self, known: KnownCases, unseen: Bools) -> Verdict | None:
+    def _try_challenger(
+        self, known: KnownCases, floor: RecentFloor, unseen: Bools
+    ) -> Verdict | None:
         """Promotes a challenger if it wins. None if there is too little to learn or judge by."""
         champion, history, settings = self.champion, known.history, self._settings
         # The hash decides, so that no challenger learns from a case that another is judged on.
@@ -129,15 +142,40 @@ class Trainer:
         examples = Examples(history.only(trial), challenger, next(challenger.parameters()).device)
         evidence = Evidence(challenger, examples, np.arange(len(trial)))
         raw = HeldOutForecasts(challenger, evidence, outcomes).raw()
-        verdict = judge(scoring.served(champion, outcomes), raw, outcomes)
+        naive = scoring.after_the_last_step(history.only(allowed), outcomes)
+        challenger.card.calibration = calibrate(challenger, raw, naive, outcomes)
+        challenger.blend = challenger.blend.weighted(evidence.weights())
+        theirs = floor.served(challenger, outcomes, raw)
+        verdict = judge(floor.served(champion, outcomes), theirs, outcomes)
         if verdict.is_won:
-            naive = scoring.after_the_last_step(history.only(allowed), outcomes)
-            challenger.card.calibration = calibrate(challenger, raw, naive, outcomes)
-            challenger.blend = challenger.blend.weighted(evidence.weights())
+            if floor.can_play(challenger):
+                challenger.card = stretched(challenger.card, _misfit(challenger, theirs, outcomes))
             self._publish(challenger, "retrained from")
         self._patience = 1 if verdict.gain >= MIN_GAIN else min(2 * self._patience, MAX_PATIENCE)
         self._waited, self._has_drifted = 0, False
         return verdict
+
+    def _try_new_floor(
+        self, known: KnownCases, floor: RecentFloor, unseen: Ints, only_if_changed: bool
+    ) -> Verdict | None:
+        """Promotes the champion's own weights with a floor learned anew. None unless that wins.
+
+        A challenger would be no fair rival for a floor: it learns from cases that stood in the same
+        queues as those of its trial, and so knows waits that it could not know when it is served.
+        """
+        champion, model = self.champion, copy(self.champion)
+        if not (new := floor.renewed(champion, unseen, only_if_changed)):
+            return None
+        model.card = champion.card.model_copy(update={"floor": new.on_trial})
+        if not (floor.can_play(model) or floor.can_play(champion)):
+            return None
+        outcomes = scoring.Outcomes(known.history, _cases_to_score(known, unseen, 1))
+        verdict = judge(floor.served(champion, outcomes), floor.served(model, outcomes), outcomes)
+        if not verdict.is_won:
+            return None
+        model.card.floor = new.floor
+        model.card = stretched(model.card, _misfit(model, floor.served(model, outcomes), outcomes))
+        return verdict if self._publish(model, "given a new floor from") else None
 
     def _publish(self, model: Model, origin: str) -> bool:
         """Stores the model and serves it, unless a person has chosen a version meanwhile."""
@@ -161,13 +199,27 @@ def _cases_to_score(known: KnownCases, cases: Ints, least: int) -> Ints:
     return some if len(some) >= least else cases[:: max(len(cases) // least, 1)]
 
 
-def _recalibrated(champion: Model, known: KnownCases, unseen: Ints) -> Model | None:
+def _recalibrated(
+    champion: Model, known: KnownCases, floor: RecentFloor, unseen: Ints
+) -> Model | None:
     """The same weights with other intervals, if the champion's no longer fit."""
     outcomes = scoring.Outcomes(known.history, _cases_to_score(known, unseen, 1))
     model, current = copy(champion), champion.card.calibration
-    model.card = champion.card.model_copy(update={"calibration": Calibration()})
-    raw = scoring.served(model, outcomes)
-    fresh = restretched(model, current, raw, outcomes, known.intake_seconds)
+    if floor.can_play(champion):
+        table = floor.served(champion, outcomes)
+        current, fresh = Calibration(), _misfit(champion, table, outcomes, known.intake_seconds)
+        model.card = stretched(champion.card, fresh)
+    else:
+        model.card = champion.card.model_copy(update={"calibration": Calibration()})
+        raw = scoring.served(model, outcomes)
+        fresh = restretched(model, current, raw, outcomes, known.intake_seconds)
+        model.card.calibration = fresh
     was, now = (np.array([each.next_time, each.remaining])[:, :2] for each in (current, fresh))
-    model.card.calibration = fresh
     return model if np.maximum(now / was, was / now).max() > MIN_STRETCH_CHANGE else None
+
+
+def _misfit(
+    model: Model, served: scoring.ForecastTable, outcomes: scoring.Outcomes, half_life: float = inf
+) -> Calibration:
+    """The further stretch that intervals need as they are served, with the floor's share."""
+    return restretched(model, Calibration(), served, outcomes, half_life)
