@@ -5,6 +5,7 @@ own. So it finds out by itself which orders are probably on a machine now.
 """
 
 from collections.abc import Callable
+from functools import partial
 from math import erfc, exp, inf, log, sqrt
 from statistics import NormalDist
 from typing import Any, TypeVar, cast
@@ -66,7 +67,11 @@ Loop = TypeVar("Loop", bound=Callable[..., Any])
 
 def compiled(loop: Loop) -> Loop:
     """Numba compiles it at its first call, which takes seconds, and keeps the result on disk."""
-    return cast(Loop, njit(cache=True, nogil=True, forceinline=True, error_model="numpy")(loop))
+    jit = partial(njit, nogil=True, forceinline=True, error_model="numpy")
+    try:
+        return cast(Loop, jit(cache=True)(loop))
+    except RuntimeError:  # Numba found no folder that it may write, so each start compiles.
+        return cast(Loop, jit()(loop))
 
 
 @compiled

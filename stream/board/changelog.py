@@ -4,27 +4,23 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterator
-from functools import reduce
 from itertools import count, takewhile
 from math import inf
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from msgspec import json
-from msgspec.structs import replace
 
 from floorcast.eventlog import Acknowledge, Availability
 from floorcast.stream.board.records import NotNow
-from floorcast.stream.engine.availability import merged
 from floorcast.stream.engine.floor import FloorState
 from floorcast.stream.engine.step import Engine
+from floorcast.stream.kafka.changelog_reader import ChangelogReader
 from floorcast.stream.kafka.connection import ClientOptions, is_passing
-from floorcast.stream.kafka.progress import PROGRESS_KEY, stored_floor
 from floorcast.stream.kafka.topics import wait_for_topic
 from floorcast.stream.reloading.following import InForce
 
 ANSWER_SECONDS = 10
 LOOK_SECONDS = 1
-RECORDS_AT_ONCE = 1000
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +38,8 @@ class Changelog:
         self._cases, self._events = f"{prefix}.cases", f"{prefix}.events"
         self._latest: dict[str, tuple[int, bytes]] = {}  # These are in order of revision.
         self._revisions = count(1)
-        self._floors: dict[int, FloorState] = {}
+        self._reader = ChangelogReader(consumer, self._cases)
+        self._first_release_floor: FloorState | None = None
         self._not_yet: str | None = f"Waiting for a worker to create the topic {self._cases}."
         self._is_cut_off = False
 
@@ -66,17 +63,14 @@ class Changelog:
         return now if now > -inf else time.time()
 
     def floor(self) -> FloorState:
-        """Each partition has a copy. The newest counts, with the first partition's drift."""
         if self._not_yet:
             raise NotNow(self._not_yet)
-        if not self._floors:
+        if self._reader.floors:
+            return self._reader.floor()
+        if not self._first_release_floor:
             records = (record for _, record in self._latest.values())
-            self._floors[0] = FloorState.of_first_release(records)
-        floors = self._floors.values()
-        newest = max(floors, key=lambda floor: (floor.clock.last_step, floor.clock.now))
-        availability = reduce(merged, (floor.availability for floor in floors))
-        drift = self._floors.get(0, FloorState()).drift
-        return replace(newest, drift=drift, availability=availability)
+            self._first_release_floor = FloorState.of_first_release(records)
+        return self._first_release_floor
 
     def trouble(self) -> str | None:
         return "Kafka does not answer, so orders may have moved on." if self._is_cut_off else None
@@ -98,11 +92,10 @@ class Changelog:
 
     async def read_forever(self) -> None:
         while True:
-            fetched = await self._consumer.getmany(timeout_ms=1000, max_records=RECORDS_AT_ONCE)
-            for records in fetched.values():
-                for record in records:
-                    self._take(record)
-            await asyncio.sleep(0)
+            for case_id, record in await self._reader.read():
+                self._latest.pop(case_id, None)
+                if record is not None:
+                    self._latest[case_id] = next(self._revisions), record
 
     async def look_forever(self, options: ClientOptions, in_force: InForce | None) -> None:
         """Finds the topic, and learns whether the cluster answers and all has been read."""
@@ -115,8 +108,8 @@ class Changelog:
                     found = await self._consumer.end_offsets(partitions)
                     ends = ends or found
                     if self._not_yet:
-                        behind = [await self._consumer.position(p) < ends[p] for p in ends]
-                        self._not_yet = "Reading the orders from Kafka." if any(behind) else None
+                        is_whole = await self._reader.has_reached(ends)
+                        self._not_yet = None if is_whole else "Reading the orders from Kafka."
                 self._is_cut_off = False
             except (TimeoutError, errors.KafkaError) as error:
                 if isinstance(error, errors.KafkaError) and not is_passing(error):
@@ -125,13 +118,3 @@ class Changelog:
             if self._engine and in_force:
                 self._engine.use(in_force.model, in_force.rules)
             await asyncio.sleep(LOOK_SECONDS)
-
-    def _take(self, record: ConsumerRecord) -> None:
-        if record.key == PROGRESS_KEY:
-            if floor := stored_floor(record.value, self._cases):
-                self._floors[record.partition] = floor
-            return
-        case_id = record.key.decode()
-        self._latest.pop(case_id, None)
-        if record.value is not None:
-            self._latest[case_id] = next(self._revisions), record.value

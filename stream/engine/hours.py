@@ -38,6 +38,11 @@ class PlantHours:
             self.outdated = [*resting, *(each for each in self._cases if each not in resting)]
             self.digest = digest
 
+    @property
+    def is_nearly_dated(self) -> bool:
+        """Whether one more step dates all that are outdated."""
+        return len(self.outdated) <= MAX_REDATED
+
     def restore(self, case: Case) -> None:
         if self._is_outdated(case):
             self.outdated.append(case.id)

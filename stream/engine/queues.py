@@ -1,8 +1,11 @@
 """The sixth stage: keeps the state of the floor, and makes a snapshot of it now and then."""
 
+from collections.abc import Iterator
 from copy import copy
 from math import inf
 from typing import TYPE_CHECKING, Self
+
+from msgspec.structs import replace
 
 from floorcast.eventlog import Event
 from floorcast.eventlog.durations import DAY
@@ -30,6 +33,12 @@ class OpenJobs:
     def __init__(self) -> None:
         self._jobs: dict[str, tuple[Job, float]] = {}
 
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._jobs)
+
     def note(self, case: Case) -> None:
         part, times = case.forecast and case.forecast.floor, case.alert_times
         if part and times and not times.held and times.end_probability < PROBABLY:
@@ -45,18 +54,35 @@ class OpenJobs:
         """By case id, those that are neither dormant nor probably done by then."""
         return {case_id: job for case_id, (job, until) in self._jobs.items() if now < until}
 
+    def is_open_at(self, case_id: str, now: float) -> bool:
+        return case_id in self._jobs and now < self._jobs[case_id][1]
+
+    def snapshot(
+        self,
+        simulation: "Simulation",
+        now: float,
+        machines: Machines,
+        availability: Availabilities,
+        hours: WorkingTime,
+    ) -> Snapshot:
+        from floorcast.models.floor.simulation import FloorNow
+
+        jobs = [job for job, until in self._jobs.values() if now < until]
+        return simulation.snapshot(FloorNow(now, jobs, machines, availability.values(), hours))
+
 
 class FloorQueues:
     """It does nothing unless the model's floor is proven."""
 
     def __init__(self, makes_snapshots: bool) -> None:
-        """An engine that holds only some of the cases makes none, and is given them."""
+        """A worker's engine makes none, and is given them."""
         self._makes_snapshots = makes_snapshots
         self.jobs, self.machines = OpenJobs(), Machines()
         self.snapshot: Snapshot | None = None
         self.simulation: Simulation | None = None
         self.unreviewed: list[str] = []
         """The cases whose risk has not been looked at since the latest snapshot."""
+        self._reviews_again = False
         self.due_at = inf
         """A step at or after this time brings the next snapshot."""
 
@@ -69,6 +95,7 @@ class FloorQueues:
 
             self.simulation, self._tracker = Simulation(floor), MachineTracker(floor)
             self.simulation.warm_up(hours)
+            self.renew_at_once()
         self.take(self.snapshot)
 
     def take(self, snapshot: Snapshot | None) -> None:
@@ -82,16 +109,22 @@ class FloorQueues:
         """One for a scratch engine, which keeps to this snapshot."""
         frozen = copy(self)
         frozen._makes_snapshots, frozen.due_at = False, inf
-        frozen.jobs, frozen.machines, frozen.unreviewed = OpenJobs(), {}, []
+        frozen.jobs, frozen.machines = OpenJobs(), {}
+        frozen.unreviewed, frozen._reviews_again = [], False
         return frozen
 
     def is_due_after(self, message: object) -> bool:
         return isinstance(message, Event) and message.timestamp.timestamp() >= self.due_at
 
     def renew_at_once(self) -> None:
-        self.due_at = -inf if self.due_at < inf else inf
+        """The snapshot itself says that it is due, so a restart does not forget that."""
+        if self.snapshot and self._makes_snapshots:
+            self.take(replace(self.snapshot, renew_at=-inf))
 
     def note(self, updates: CaseUpdates, forecasts: CaseForecasts) -> None:
+        if self.simulation or self.jobs:  # The jobs of an earlier model go as their cases change.
+            for case in updates.last_cases:
+                self.jobs.note(case)
         if not self.simulation:
             return
         rows = zip(updates.steps, forecasts.previous, updates.is_message.tolist(), strict=True)
@@ -99,30 +132,33 @@ class FloorQueues:
             if step and is_message:
                 part = previous and previous.floor
                 self._tracker.note(self.machines, step, part.job if part else None)
-        for case in updates.last_cases:
-            self.jobs.note(case)
 
     def renew(self, now: float, availability: Availabilities) -> bool:
         """Makes a snapshot if one is due. `now` is the time of the latest step."""
         if not self.simulation or now < self.due_at or now == -inf:
             return False
-        from floorcast.models.floor.simulation import FloorNow
-
-        jobs = list(self.jobs.at(now).values())
-        floor = FloorNow(now, jobs, self.machines, availability.values(), self._hours)
-        self.take(self.simulation.snapshot(floor))
-        self.review_all()
+        state = now, self.machines, availability, self._hours
+        self.take(self.jobs.snapshot(self.simulation, *state))
+        self.review_all(now)
         return True
 
-    def review_all(self) -> None:
+    def review_all(self, last_step: float) -> None:
         """Begins to look at every order's risk under the snapshot."""
-        if self.snapshot:
-            # A booking with a mistyped date must not stand as its machine's latest for long.
-            latest = self.snapshot.time + DAY
-            self.machines = {n: each for n, each in self.machines.items() if each.done < latest}
-            self.unreviewed = sorted(self.jobs.at(self.snapshot.time))
+        # A booking with a mistyped date must not stand as its machine's latest for long.
+        self.machines = {n: m for n, m in self.machines.items() if m.done < last_step + DAY}
+        # A review that is under way goes on first, or a large floor's last orders would never come.
+        self._reviews_again = bool(self.unreviewed)
+        self.unreviewed = self.unreviewed or list(self.jobs)
+
+    def resume_review(self) -> None:
+        """After a restart. How far a review had come is not stored, if it took several steps."""
+        if self.snapshot and len(self.jobs) > MAX_REVIEWED:
+            self.review_all(inf)
 
     def take_unreviewed(self) -> list[str]:
         taken = self.unreviewed[-MAX_REVIEWED:]
         del self.unreviewed[-MAX_REVIEWED:]
-        return taken
+        if self._reviews_again and not self.unreviewed:
+            self.review_all(inf)
+        time = self.snapshot.time if self.snapshot else inf
+        return sorted(case_id for case_id in taken if self.jobs.is_open_at(case_id, time))

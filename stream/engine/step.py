@@ -68,6 +68,11 @@ class Step:
     scores: LiveScores = field(default_factory=LiveScores, compare=False)
     input_stats: InputStats | None = field(default=None, compare=False)
 
+    @property
+    def changes_floor(self) -> bool:
+        """Whether the floor's record must be stored, even if no case has changed."""
+        return bool(self.alerts or self.acknowledgements or self.availabilities or self.snapshots)
+
 
 class Engine:
     """Holds a plant's cases, or some of its `partitions`, and answers for their messages."""
@@ -79,6 +84,7 @@ class Engine:
         log_format: LogFormat | None = None,
         rules: Rulebook | None = None,
         partitions: int = 1,
+        makes_snapshots: bool = True,
     ) -> None:
         self.settings = settings = settings or EngineSettings()
         self.model, self.rules = model, rules
@@ -92,7 +98,7 @@ class Engine:
         self._accuracy = LiveAccuracy(model)
         self._alerts = AlertEvaluator(self.cases, model, rules, settings, self.log_format)
         self._hours = PlantHours(self.cases, settings, self.log_format)
-        self._queues = FloorQueues(makes_snapshots=partitions == 1)
+        self._queues = FloorQueues(makes_snapshots and partitions == 1)
         self._configure_stages()
 
     def step(
@@ -112,6 +118,7 @@ class Engine:
             messages = list(map(self._check_partition, messages, partitions))
         step, run = Step(messages=messages), list[NumberedMessage]()
         answer, queues = partial(self._answer, now.timestamp(), watermark, step), self._queues
+        hours = self._hours
         # The batch is split wherever the floor changes, so that its size changes no forecast.
         for index, message in enumerate(messages):
             if isinstance(message, Availability):
@@ -123,7 +130,8 @@ class Engine:
                     answer([])
             else:
                 run.append((index, message))
-                if queues.due_at < inf and queues.is_due_after(message):
+                # No snapshot is made until all cases are dated, which may take many steps.
+                if queues.due_at < inf and queues.is_due_after(message) and hours.is_nearly_dated:
                     answer(run)
                     run = []
         answer(run)
@@ -192,6 +200,16 @@ class Engine:
         return not (self._hours.outdated or self._queues.unreviewed)
 
     @property
+    def queues(self) -> FloorQueues:
+        """A worker hands it the snapshots, and the metrics read it."""
+        return self._queues
+
+    @property
+    def has_all_jobs(self) -> bool:
+        """Whether the floor is proven, and each open case's record holds its job."""
+        return bool(self._queues.simulation) and not self._hours.outdated
+
+    @property
     def clock(self) -> float:
         """Event time in epoch seconds, or -inf before the first step."""
         return self._clock.state.now
@@ -243,6 +261,7 @@ class Engine:
             self._hours.restore(case)
             self._queues.jobs.note(case)
             facts.append((slot, case.last_seen, case.has_ended))
+        self._queues.resume_review()
         slots, last_seen, ended = np.array(facts).reshape(-1, 3).T
         self.cases.restore_rest(slots.astype(np.int64), last_seen, ended, stored.clock.now)
 

@@ -2,11 +2,12 @@
 
 from bisect import bisect_left
 from math import inf
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, Self, TypeVar
 
 from msgspec import DecodeError, Struct, msgpack
 
 from floorcast.eventlog import FloorcastError
+from floorcast.models.floor.snapshot import Snapshot
 from floorcast.stream.engine.floor import FloorState, StepTime
 
 PROGRESS_KEY = b"\xffprogress"  # This is not UTF-8, so no case has it.
@@ -29,6 +30,12 @@ class Bundle(Struct):
     """The source's last few steps, whichever partition they went to."""
     oldest: int = 0
     """The source's records before this offset were gone when the router came to them."""
+    snapshot: Snapshot | None = None
+    """The partition's later messages meet this. Such a bundle says nothing of any source."""
+
+    @classmethod
+    def of_snapshot(cls, snapshot: Snapshot) -> Self:
+        return cls(format=1, source=0, position=0, event_time=None, snapshot=snapshot)
 
 
 class Gap(NamedTuple):
@@ -61,6 +68,8 @@ class PartitionProgress(Struct):
     """The floor's record. The first release stored none."""
     unsent: list[tuple[str, bytes]] = []
     """The case id and JSON of each alert that was to be sent once this had been stored."""
+    has_all_jobs: bool = False
+    """Whether each open case is stored with its job, so that the floor can be simulated."""
 
     def missed(self, bundle: Bundle) -> range:
         """The source offsets that expired between what was applied and this bundle."""

@@ -6,6 +6,7 @@ An availability message goes to every partition, since each worker dates its own
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from math import inf
 
 from aiokafka import ConsumerRecord
 from msgspec import msgpack
@@ -68,6 +69,10 @@ class Router:
             for partition in range(self._topics.by_case.partitions):
                 self._put(source, partition, [], self.positions[source])
         self._announced = dict(self.positions)
+
+    def latest_step(self) -> float:
+        """The time of the latest step that was routed here."""
+        return max((steps[0].time for steps in self._latest_steps.values() if steps), default=-inf)
 
     def note_oldest(self, source: int, offset: int) -> None:
         """Has later bundles say where the source now begins.

@@ -56,8 +56,9 @@ async def run_worker(
             await announce_format(log_format.over(model.log_format), admin, producer, settings)
 
             outbox = Outbox(producer)
+            rules, partitions = in_force.rules, topics.cases.partitions
             engine = Engine(
-                model, engine_settings, log_format, in_force.rules, topics.cases.partitions
+                model, engine_settings, log_format, rules, partitions, makes_snapshots=False
             )
             worker = Worker(engine, outbox, topics, options, settings, watchdog, in_force)
             extra_jobs = []
@@ -79,6 +80,7 @@ async def run_worker(
                 worker.app.consumer.deliver_forever(topics.by_case.name, watchdog.feed),
                 outbox.send_forever(),
                 worker.checkpoint_forever(),
+                worker.snapshots.make_forever(),
                 _trim_forever(admin, topics.by_case, worker, trim_seconds),
                 *extra_jobs,
             )

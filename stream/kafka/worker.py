@@ -1,13 +1,16 @@
 """The Faust agents, and the order in which their work becomes durable.
 
 events ─► route ─► by-case ─► predict ─► predictions, alerts
-                                 └─────► cases (the table's changelog)
+                      ▲          └─────► cases (the table's changelog)
+                      └─ snapshots ◄───────┘
 """
 
 import asyncio
 import logging
 from collections.abc import AsyncIterable
+from contextlib import suppress
 from itertools import count
+from time import monotonic
 from typing import Any
 
 from faust.types import TP
@@ -22,6 +25,7 @@ from floorcast.stream.kafka.partitions import CasePartitions
 from floorcast.stream.kafka.progress import Gap
 from floorcast.stream.kafka.router import Router
 from floorcast.stream.kafka.settings import KafkaSettings
+from floorcast.stream.kafka.snapshots import SnapshotMaker
 from floorcast.stream.kafka.table import CaseTable
 from floorcast.stream.kafka.tasks import let_clients_work
 from floorcast.stream.kafka.topics import Topics
@@ -33,6 +37,7 @@ from floorcast.stream.reloading.following import InForce
 logger = logging.getLogger(__name__)
 
 _SPREAD_SECONDS = 0.1  # Storing all partitions at once would hold predictions up.
+_LEAST_PAUSE_SECONDS = 0.05  # This lies between two checkpoints, however soon a snapshot is due.
 
 
 class Worker:
@@ -53,6 +58,9 @@ class Worker:
         self.partitions = CasePartitions(engine, outbox, topics, self._engine_metrics, in_force)
         self._held = self.partitions.held
         self.table = CaseTable(app, topics.cases, options, self.partitions, self._metrics, watchdog)
+        self.snapshots = SnapshotMaker(
+            engine, self._held, outbox, topics, options, self._engine_metrics
+        )
         self.applied: dict[int, int] = {}
         """For each by-case partition, the offset before which a checkpoint holds everything."""
         self._outbox = outbox
@@ -62,6 +70,7 @@ class Worker:
         self._router = Router(engine.decoder, outbox, topics)
         self._checkpointing = asyncio.Lock()
         self._has_moved = False
+        self._snapshot_due = asyncio.Event()
         self._metrics.partitions.set_function(lambda: len(self._held))
 
         app.tables.add(self.table)
@@ -82,6 +91,7 @@ class Worker:
                     if rejections:
                         self._engine_metrics.record(Step(rejections=rejections), 0)
                     self._has_moved = True
+                    self._hurry_for_snapshot()
                     await self._outbox.wait_for_room()
 
     async def _predict(self, deliveries: AsyncIterable[FetchedRecords]) -> None:
@@ -103,8 +113,14 @@ class Worker:
             self._held.clear()  # The worker ends now, and must not store half a step.
             raise
         self._has_moved |= any(chunk.partition in self._held for chunk in chunks)
+        self._hurry_for_snapshot()
         for gap in gaps:
             self._report(gap)
+
+    def _hurry_for_snapshot(self) -> None:
+        """A snapshot is made from what is stored, so the next checkpoint then comes early."""
+        if self.partitions.awaits_snapshot(self._router.latest_step()):
+            self._snapshot_due.set()
 
     async def _check_for_expiry(self, chunk: Chunk) -> None:
         """Asks where a source begins, unless the chunk directly follows the one before."""
@@ -136,7 +152,7 @@ class Worker:
             *(gap.offsets[0], gap.offsets[-1], gap.topic, gap.partition),
         )
 
-    async def checkpoint(self) -> None:
+    async def checkpoint(self, spread_seconds: float = _SPREAD_SECONDS) -> None:
         """Each step waits for the one before, so a crash at any point loses nothing.
 
         1. Predictions are acknowledged. After a crash here they are made again, with the same ids.
@@ -150,7 +166,7 @@ class Worker:
                 routed = dict(self._router.positions)
                 await self._outbox.flush()
                 changed = [n for n, each in self._held.items() if each.has_changes]
-                pauses = (_SPREAD_SECONDS * place / len(changed) for place in count())
+                pauses = (spread_seconds * place / len(changed) for place in count())
                 await asyncio.gather(*map(self._store, changed, pauses))
                 await self._outbox.flush()
                 await self.app.consumer.commit_positions(
@@ -183,17 +199,30 @@ class Worker:
 
     async def checkpoint_forever(self) -> None:
         topics = [self._topics.events.name, self._topics.by_case.name]
+        took = 0.0
         while True:
-            await asyncio.sleep(self._checkpoint_seconds)
+            is_early = await self._pause(max(took, _LEAST_PAUSE_SECONDS))
+            started = monotonic()
             sources, bundles = await asyncio.gather(*map(self.app.consumer.end_offsets, topics))
             if not self.is_ready():
                 continue
             self.partitions.pass_time(sources)
             is_stuck = self._lag(sources, bundles) and not self._has_moved
             self._has_moved = False
-            await self.checkpoint()
+            await self.checkpoint(0 if is_early else _SPREAD_SECONDS)
+            took = monotonic() - started
             if not is_stuck:
                 self._watchdog.feed()
+
+    async def _pause(self, least: float) -> bool:
+        """Waits for `checkpoint_seconds`, or only for `least` once a snapshot is due."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._checkpoint_seconds):
+                await asyncio.sleep(least)
+                await self._snapshot_due.wait()
+                self._snapshot_due.clear()
+                return True
+        return False
 
     def _lag(self, source_ends: dict[int, int], bundle_ends: dict[int, int]) -> int:
         taken = {n: partition.progress.position for n, partition in self._held.items()}

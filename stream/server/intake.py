@@ -249,8 +249,8 @@ class Intake:
         3. If either fails, the engine is put back to what the store holds.
         """
         assert self._engine is not None
+        self._take_up_changes(self._engine)  # A failed write does not undo this.
         engine, floor, step = self._engine, self._engine.floor.dump(), Step()
-        self._take_up_changes(engine)
         try:
             started = time.perf_counter()
             step = engine.step(messages, datetime.now(UTC), watermark)
@@ -277,7 +277,7 @@ class Intake:
         records = ((case.id, engine.cases.record(case.id)) for case in step.changed)
         self._writer.stage_cases(records, step.dropped)
         # The clock's running on follows from the stored record, so an idle tick writes nothing.
-        if step.touched or step.alerts or step.acknowledgements or step.availabilities:
+        if step.touched or step.changes_floor:
             self._writer.stage_floor(engine.floor.dump())
         self._writer.stage_outputs("predictions", step.predictions)
         self._writer.stage_outputs("alerts", step.alerts)
