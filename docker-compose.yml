@@ -25,7 +25,7 @@ x-floorcast: &floorcast
   tmpfs: [/tmp]
   stop_grace_period: 30s
   working_dir: /plant
-  environment:
+  environment: &environment
     FLOORCAST_BROKER: kafka:19092
     FLOORCAST_CONFIG: floorcast.toml
     FLOORCAST_TOKEN:
@@ -104,6 +104,12 @@ services:
   board:
     <<: *floorcast
     command: board --port 8000
+    environment:
+      <<: *environment
+      FLOORCAST_SLACK_URL:
+      FLOORCAST_TEAMS_URL:
+      FLOORCAST_SMTP_PASSWORD:
+      FLOORCAST_BOARD_URL:
     volumes: [*plant, "data:/data:ro"]
     ports: ["127.0.0.1:${BOARD_PORT:-8000}:8000"]
     healthcheck: *ready

@@ -36,8 +36,9 @@ ENV FLOORCAST_MODEL=/data/model
 ENV FLOORCAST_STATE=/data/state
 ENV TOKEN_FILE=/data/token
 ENV BOARD_TOKEN_FILE=/data/board-token
-# Triton's own place is under the home folder, which this user lacks.
+# Triton and Numba would keep compiled code under the home folder, which this user lacks.
 ENV TRITON_CACHE_DIR=/tmp/triton
+ENV NUMBA_CACHE_DIR=/tmp/numba
 
 USER 10001:10001
 WORKDIR /data

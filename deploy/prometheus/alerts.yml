@@ -87,6 +87,23 @@ groups:
           summary: Alerts are not reaching the webhook.
           action: Check webhook_url. The alerts topic or feed still has them.
 
+      - alert: FloorcastNotificationsFailing
+        expr: >-
+          sum by (channel) (increase(floorcast_notifications_total{outcome=~"refused|dropped"}[1h])) > 0
+          or sum by (channel) (increase(floorcast_notifications_total{outcome="retried"}[15m])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages are not reaching people by {{ $labels.channel }}."
+          action: The log of the server or the board says why. Check that channel's settings.
+
+      - alert: FloorcastSnapshotStale
+        expr: max(floorcast_snapshot_stale) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Forecasts assume the usual load, since the floor has no fresh snapshot.
+          action: Unless a backfill is running, check that every case partition has a worker that keeps up.
+
   - name: floorcast-server
     rules:
       - alert: FloorcastCannotWrite

@@ -10,7 +10,6 @@ import logging
 from collections.abc import AsyncIterable
 from contextlib import suppress
 from itertools import count
-from time import monotonic
 from typing import Any
 
 from faust.types import TP
@@ -37,7 +36,7 @@ from floorcast.stream.reloading.following import InForce
 logger = logging.getLogger(__name__)
 
 _SPREAD_SECONDS = 0.1  # Storing all partitions at once would hold predictions up.
-_LEAST_PAUSE_SECONDS = 0.05  # This lies between two checkpoints, however soon a snapshot is due.
+_LEAST_PAUSE_SECONDS = 0.1  # This lies between two checkpoints, however soon a snapshot is due.
 
 
 class Worker:
@@ -118,8 +117,9 @@ class Worker:
             self._report(gap)
 
     def _hurry_for_snapshot(self) -> None:
-        """A snapshot is made from what is stored, so the next checkpoint then comes early."""
+        """A snapshot starts from the slowest stored clock, so all hear the time and store early."""
         if self.partitions.awaits_snapshot(self._router.latest_step()):
+            self._router.announce()
             self._snapshot_due.set()
 
     async def _check_for_expiry(self, chunk: Chunk) -> None:
@@ -199,10 +199,8 @@ class Worker:
 
     async def checkpoint_forever(self) -> None:
         topics = [self._topics.events.name, self._topics.by_case.name]
-        took = 0.0
         while True:
-            is_early = await self._pause(max(took, _LEAST_PAUSE_SECONDS))
-            started = monotonic()
+            is_early = await self._pause()
             sources, bundles = await asyncio.gather(*map(self.app.consumer.end_offsets, topics))
             if not self.is_ready():
                 continue
@@ -210,15 +208,14 @@ class Worker:
             is_stuck = self._lag(sources, bundles) and not self._has_moved
             self._has_moved = False
             await self.checkpoint(0 if is_early else _SPREAD_SECONDS)
-            took = monotonic() - started
             if not is_stuck:
                 self._watchdog.feed()
 
-    async def _pause(self, least: float) -> bool:
-        """Waits for `checkpoint_seconds`, or only for `least` once a snapshot is due."""
+    async def _pause(self) -> bool:
+        """Waits for `checkpoint_seconds`. True if a snapshot that is due has cut that short."""
         with suppress(TimeoutError):
             async with asyncio.timeout(self._checkpoint_seconds):
-                await asyncio.sleep(least)
+                await asyncio.sleep(_LEAST_PAUSE_SECONDS)
                 await self._snapshot_due.wait()
                 self._snapshot_due.clear()
                 return True

@@ -12,6 +12,7 @@ from floorcast.stream.engine.step import Engine, Step
 from floorcast.stream.metrics.accuracy import AccuracyMetrics
 from floorcast.stream.metrics.floor import FloorMetrics
 from floorcast.stream.metrics.model import ModelMetrics, gpu_memory
+from floorcast.stream.metrics.snapshot import snapshot_metrics
 from floorcast.stream.outputs import CASE_ALERTS, FLOOR_ALERTS
 
 logger = logging.getLogger(__name__)
@@ -49,6 +50,12 @@ class Metrics(Collector):
             buckets=[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600],
             registry=registry,
         )
+        self._snapshot_seconds = Histogram(
+            "floorcast_snapshot_seconds",
+            "Time that a snapshot of the floor took.",
+            buckets=[0.004, 0.016, 0.064, 0.256, 1, 4],
+            registry=registry,
+        )
         # Each series starts at zero: a rate misses the first count of one that was absent.
         self.record(Step(), 0)
         for labels in product(CASE_ALERTS + FLOOR_ALERTS, ("raised", "resolved")):
@@ -67,6 +74,8 @@ class Metrics(Collector):
             self._alerts.labels(alert.kind, alert.status).inc()
         for part in self._parts:
             part.record(step)
+        for _ in range(step.snapshots):
+            self._snapshot_seconds.observe(seconds / step.snapshots)
         if size := sum(outcomes.values()):
             self._batch_size.observe(size)
             self._batch_seconds.observe(seconds)
@@ -85,4 +94,5 @@ class Metrics(Collector):
         if self.engine:
             for part in self._parts:
                 yield from part.collect(self.engine)
+            yield from snapshot_metrics(self.engine)
         yield gpu_memory()

@@ -167,6 +167,35 @@ tests:
               summary: Alerts are not reaching the webhook.
               action: Check webhook_url. The alerts topic or feed still has them.
 
+  - name: The mail server refuses a message, while Slack takes its own after a retry.
+    interval: 1m
+    input_series:
+      - {series: 'floorcast_notifications_total{channel="slack",outcome="retried"}', values: 0 1x29}
+      - {series: 'floorcast_notifications_total{channel="email",outcome="refused"}', values: 0x20 1x9}
+    alert_rule_test:
+      - {alertname: FloorcastNotificationsFailing, eval_time: 10m}
+      - alertname: FloorcastNotificationsFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, channel: email}
+            exp_annotations:
+              summary: Messages are not reaching people by email.
+              action: The log of the server or the board says why. Check that channel's settings.
+
+  - name: A snapshot is late after a rebalance, and then none comes.
+    interval: 1m
+    input_series:
+      - {series: 'floorcast_snapshot_stale{instance="a"}', values: 0 1 1 0 0 1x20}
+    alert_rule_test:
+      - {alertname: FloorcastSnapshotStale, eval_time: 18m}
+      - alertname: FloorcastSnapshotStale
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Forecasts assume the usual load, since the floor has no fresh snapshot.
+              action: Unless a backfill is running, check that every case partition has a worker that keeps up.
+
   - name: The server's disk fills.
     interval: 1m
     input_series:

@@ -97,6 +97,18 @@ def test_triton_has_a_compiler_and_a_place_to_run_its_code_from(compose):
         assert services[name]["tmpfs"] == ["/tmp:exec"]  # Docker's default is noexec.
 
 
+def test_numba_keeps_its_code_where_a_read_only_container_may_write(services):
+    assert IMAGE_ENVIRONMENT["NUMBA_CACHE_DIR"].startswith("/tmp/")
+    assert all(each["tmpfs"] == ["/tmp"] for each in services.values() if "build" in each)
+
+
+def test_only_the_board_gets_the_secrets_of_the_channels(compose):
+    services = compose(FLOORCAST_SMTP_PASSWORD="secret")["services"]
+    given = {name: each.get("environment", {}) for name, each in services.items()}
+    assert [name for name in given if given[name].get("FLOORCAST_SMTP_PASSWORD")] == ["board"]
+    assert given["board"].items() > given["worker"].items()
+
+
 @pytest.mark.parametrize("overrides", [(), ("gpu",), ("plant",)])
 def test_the_services_that_share_the_private_model_store_are_one_user(compose, overrides):
     services = compose(*overrides)["services"].values()

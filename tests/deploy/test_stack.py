@@ -25,7 +25,8 @@ def webhook_url():
 @pytest.fixture(scope="module")
 def stack(compose, needs, webhook_url, tmp_path_factory):
     needs("java", "mvn", "prometheus")
-    services = compose(SHOP_RATE="40", FLOORCAST_WEBHOOK_URL=webhook_url)["services"]
+    urls = {"FLOORCAST_WEBHOOK_URL": webhook_url, "FLOORCAST_SLACK_URL": webhook_url}
+    services = compose(SHOP_RATE="40", **urls)["services"]
     with LocalStack(services, tmp_path_factory.mktemp("stack")) as stack:
         stack.up()
         until(lambda: stack.query("floorcast_trainer_challenger_gain_ratio"))
@@ -42,9 +43,8 @@ def scrapes(stack, webhook_url, tmp_path_factory):
         mqtt = {"mqtt_url": f"mqtt://127.0.0.1:{closed.getsockname()[1]}", "mqtt_publish": "out"}
         folder = tmp_path_factory.mktemp("server")
         files = {"source": tmp_path_factory.mktemp("exports"), "dates_file": folder / "dates.csv"}
-        server = ServerProcess(
-            stack.folder / "data/model", folder, webhook_url=webhook_url, **mqtt, **files
-        )
+        urls = {"webhook_url": webhook_url, "slack_url": webhook_url}
+        server = ServerProcess(stack.folder / "data/model", folder, **urls, **mqtt, **files)
         server.is_ready = lambda: "listening on" in server.log.read_text()
         with server:
             event = {"case_id": "WO", "activity": "Sawing", "timestamp": "2024-01-01T08:00:00Z"}

@@ -97,6 +97,29 @@ def floor() -> Dashboard:
             stacked=True,
         ).decimals(0),
     ]
+    unproven = "the model does not use the floor"
+    centres = [
+        chart(
+            "Orders at each work centre",
+            "Those whose next step is there, with those on its machines.",
+            [Line("{{centre}}", "max by (centre) (floorcast_centre_orders)")],
+        )
+        .decimals(0)
+        .no_value(unproven),
+        bars(
+            "Load over the next week",
+            "The share of each centre's time that is taken, for the ten busiest.",
+            [
+                Line(
+                    "{{centre}}",
+                    "sort_desc(topk(10, max by (centre) (floorcast_centre_busy_ratio)))",
+                )
+            ],
+            "percentunit",
+            [BLUE, 0.9, AMBER],
+            unproven,
+        ).max(1),
+    ]
     alerts = [
         bars(
             "Orders with an open alert",
@@ -130,4 +153,5 @@ def floor() -> Dashboard:
         ).max(1),
     ]
     about = "Open orders, their alerts, and how the finished ones fared."
-    return board("floor", about, {"Orders": now, "Alerts": alerts, "Rules": rules})
+    rows = {"Orders": now, "Work centres": centres, "Alerts": alerts, "Rules": rules}
+    return board("floor", about, rows)
