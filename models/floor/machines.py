@@ -5,6 +5,7 @@ from math import inf
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from floorcast.eventlog import Event
 from floorcast.eventlog.arrays import Ints
@@ -49,14 +50,14 @@ class MachineTracker:
         """Takes a booking into `machines`. `job` is the order as it was until then."""
         name = step.resource if step.resource in self._names else step.activity
         last, time = machines.get(name) or MachineState(), step.timestamp.timestamp()
-        if name not in self._names or time < last.done:
+        if name not in self._names:
             return
         family, arrivals = 0, last.arrivals
         if job and job.steps:
             family = int(np.frombuffer(job.steps, JOB_STEP, 1)["family"][0])
             arrivals = (*arrivals, job.arrival)[-WITNESSES:]
-        hours = (last.hours_until(time) | 1).to_bytes(KEPT_HOURS // 8)
-        machines[name] = MachineState(time, family, arrivals, hours)
+        # A worker's partitions take turns, so a booking may come after a later one.
+        machines[name] = _joined(last, MachineState(time, family, arrivals, b"\x01"))
 
 
 def bookings_by_hour(states: Iterable[MachineState], now: float) -> Ints:
@@ -67,5 +68,13 @@ def bookings_by_hour(states: Iterable[MachineState], now: float) -> Ints:
 
 
 def latest_of(first: Machines, second: Machines) -> Machines:
-    """Each worker sees only its own cases' bookings, so the later word on a machine counts."""
-    return dict(sorted([*first.items(), *second.items()], key=lambda pair: pair[1].done))
+    """Each worker sees only its own cases' bookings, so their words on a machine are joined."""
+    both = {name: _joined(first[name], second[name]) for name in first if name in second}
+    return first | second | both
+
+
+def _joined(first: MachineState, second: MachineState) -> MachineState:
+    """The later state, with the hours of both."""
+    later = first if first.done > second.done else second
+    hours = first.hours_until(later.done) | second.hours_until(later.done)
+    return replace(later, hours=hours.to_bytes(KEPT_HOURS // 8))

@@ -135,9 +135,8 @@ def test_the_workers_snapshot_sees_the_floor_that_one_engine_sees(floor_model, m
     list(replay(engine, messages))
     whole, floor = engine.floor, cluster.reader.floor()
     assert floor.snapshot == cluster.snapshots()[-1] and floor.snapshot.time == now.timestamp()
-    assert {n: m.done for n, m in floor.machines.items()} == {
-        n: m.done for n, m in whole.machines.items()
-    }
+    booked = [{n: (m.done, m.hours) for n, m in f.machines.items()} for f in (floor, whole)]
+    assert booked[0] == booked[1]
     jobs = engine.queues.jobs.at(floor.snapshot.time)
     assert len(jobs) > 20 and cluster._maker._jobs.at(floor.snapshot.time) == jobs
 
