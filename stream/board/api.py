@@ -20,6 +20,9 @@ from floorcast.stream.board.export import CsvOptions, as_csv, as_workbook
 from floorcast.stream.board.follower import RankingFollower
 from floorcast.stream.board.listing import Listing, PagedOrderFilter, listing, moment
 from floorcast.stream.board.order import OrderView, inferred_end, order_view
+from floorcast.stream.board.planner_follower import PlannerFollower
+from floorcast.stream.board.planning import planning_routes
+from floorcast.stream.board.question_queue import QuestionQueue
 from floorcast.stream.board.ranking import Ranking
 from floorcast.stream.board.records import CaseRecords, NotNow, stored_case
 from floorcast.stream.board.selection import OrderFilter
@@ -63,13 +66,15 @@ def board_on(
     app: FastAPI, schemas: Schemas, records: CaseRecords, settings: BoardSettings
 ) -> Iterator[RankingFollower]:
     """Adds the board to the app, and yields what ranks its orders. Leaving stops its work."""
-    follower, explainer = RankingFollower(records, settings.late_threshold), Explainer(records)
-    with closing(follower), closing(explainer):
+    follower, questions = RankingFollower(records, settings.late_threshold), QuestionQueue()
+    planners, zone = PlannerFollower(records, follower, questions), settings.timezone
+    with closing(follower), closing(questions):
         app.include_router(_page_routes())
         app.include_router(_plant_routes(records, follower, settings, schemas))
         app.include_router(_order_routes(records, settings, schemas))
-        app.include_router(availability_routes(records, settings.timezone, schemas))
-        app.include_router(explainer.routes(schemas))
+        app.include_router(availability_routes(records, zone, schemas))
+        app.include_router(planning_routes(records, planners, questions, zone, schemas))
+        app.include_router(Explainer(records, questions).routes(schemas))
         app.add_exception_handler(NotNow, _try_later)
         app.add_exception_handler(FloorcastError, _refuse)
         yield follower

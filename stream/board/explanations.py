@@ -1,4 +1,4 @@
-"""Explanations, what-ifs and key routes over HTTP, worked out one at a time in a thread."""
+"""Explanations, what-ifs and key routes over HTTP."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,16 +15,15 @@ from floorcast.eventlog import FloorcastError
 from floorcast.eventlog.messages.schema import MAX_ATTRIBUTES
 from floorcast.models import Model
 from floorcast.stream.board.listing import moment
+from floorcast.stream.board.question_queue import QuestionQueue
 from floorcast.stream.board.questions import OrderQuestions
 from floorcast.stream.board.records import CaseRecords, NotNow, model_engine, stored_case
 from floorcast.stream.web.openapi import Schemas
 from floorcast.stream.web.replies import json_reply
 
-MAX_WAITING = 8
 MAX_VALUES_OFFERED = 200
 KEPT_ROUTES = 16
 
-T = TypeVar("T")
 Given = Annotated[list[str], Query(default_factory=list, description="Each as NAME=VALUE.")]
 
 
@@ -44,18 +43,15 @@ class AttributeChoice(Struct):
 class Choices(Struct):
     attributes: list[AttributeChoice]
     resources: list[str]
+    activities: list[str]
 
 
 class Explainer:
     """Serves the questions that need the model, without holding up the stream."""
 
-    def __init__(self, records: CaseRecords) -> None:
-        self._records = records
-        self._thread, self._waiting = ThreadPoolExecutor(1, "explanations"), 0
+    def __init__(self, records: CaseRecords, questions: QuestionQueue) -> None:
+        self._records, self._questions = records, questions
         self._key_routes = lru_cache(KEPT_ROUTES)(_key_routes)
-
-    def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
 
     def routes(self, schemas: Schemas) -> APIRouter:
         router = APIRouter(tags=["explanations"])
@@ -78,12 +74,12 @@ class Explainer:
         @router.get("/routes", responses={200: schemas.reply("", models.Routes)})
         async def routes(given: Given) -> Response:
             """The key routes of any order, or of one with the given attributes."""
-            return json_reply(await self._in_turn(self._key_routes, self._model(), tuple(given)))
+            return json_reply(await self._questions.answer(self._key_routes, self._model(), tuple(given)))
 
         @router.get("/routes.svg", response_class=Response)
         async def graph(given: Given) -> Response:
-            found = await self._in_turn(self._key_routes, self._model(), tuple(given))
-            drawing = await self._in_turn(models.routes_svg, found)
+            found = await self._questions.answer(self._key_routes, self._model(), tuple(given))
+            drawing = await self._questions.answer(models.routes_svg, found)
             inert = {"Content-Security-Policy": "default-src 'none'"}
             return Response(drawing, media_type="image/svg+xml", headers=inert)
 
@@ -106,16 +102,7 @@ class Explainer:
         def answer() -> Struct:
             return ask(OrderQuestions(engine, case, clock, floor), *arguments)
 
-        return json_reply(await self._in_turn(answer))
-
-    async def _in_turn(self, work: Callable[..., T], *arguments: Any) -> T:
-        if self._waiting >= MAX_WAITING:
-            raise NotNow("Too many questions are waiting. Try again in a moment.")
-        self._waiting += 1
-        try:
-            return await asyncio.wrap_future(self._thread.submit(work, *arguments))
-        finally:
-            self._waiting -= 1
+        return json_reply(await self._questions.answer(answer))
 
 
 def _key_routes(model: Model, given: tuple[str, ...]) -> "models.Routes":
@@ -131,4 +118,4 @@ def _choices(model: Model) -> Choices:
     attributes = [
         AttributeChoice(name, values.get(name), name in known.steady) for name in known.attributes
     ]
-    return Choices(attributes, sorted(known.resources[:most]))
+    return Choices(attributes, sorted(known.resources[:most]), sorted(known.activities[:most]))

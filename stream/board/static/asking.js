@@ -22,6 +22,8 @@ export function answering(place) {
   };
 }
 
+export const field = (label, control) => h("label", null, label, control);
+
 /** A list of the values that the model knows, or a box for a number. */
 export function valueField({ values }, blank, attributes, value = "") {
   if (!values) return h("input", { ...attributes, type: "number", step: "any", placeholder: blank, value });

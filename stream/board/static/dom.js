@@ -37,6 +37,13 @@ export function card(title, ...children) {
   return h("section.card", { "aria-label": title }, h("h2", null, title), children);
 }
 
+/** Rows are lists of cells, and the first names its row. */
+export function table(name, titles, rows) {
+  return h(`table.plain.${name}`, null,
+    h("thead", null, h("tr", null, titles.map((title) => h("th", { scope: "col" }, title)))),
+    h("tbody", null, rows.map(([first, ...cells]) => h("tr", null, h("th", { scope: "row" }, first), cells.map((cell) => h("td", null, cell))))));
+}
+
 export const figure = (label, value, note) => h("div.figure", null, h("span", null, label), h("b", null, value), h("small", null, note));
 
 function present(children) {

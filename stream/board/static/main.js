@@ -1,14 +1,18 @@
 // Chooses the page from the address's fragment, and keeps it current.
 
 import { accuracyPage } from "./accuracy.js";
+import { capacityPage } from "./capacity.js";
 import { h } from "./dom.js";
 import { orderPage } from "./order.js";
 import { ordersPage } from "./orders.js";
+import { planningPage } from "./planning.js";
 import { routesPage } from "./routes.js";
 import { NO_ANSWER, get } from "./server.js";
 import { now, plant } from "./words.js";
 
-const PAGES = new Map([["orders", ordersPage], ["order", orderPage], ["routes", routesPage], ["accuracy", accuracyPage]]);
+const PAGES = new Map([
+  ["orders", ordersPage], ["order", orderPage], ["capacity", capacityPage], ["planning", planningPage], ["routes", routesPage], ["accuracy", accuracyPage],
+]);
 const POLL_MS = 3000, PATIENCE_MS = 6000;
 
 const [main, notice, clock, live] = ["main", "#notice", "#clock", "#live"].map((name) => document.querySelector(name));

@@ -13,8 +13,8 @@ export const get = (path, query) => call(address(path, query), { cache: "no-stor
 // X-Requested-With tells the server that this is its own page, also where a proxy changes the host.
 const POST_HEADERS = { "Content-Type": "application/json", "X-Requested-With": "floorcast" };
 
-export const post = (path, body) =>
-  call(path, { method: "POST", headers: POST_HEADERS, body: JSON.stringify(body) });
+export const send = (method, path, body) => call(path, { method, headers: POST_HEADERS, body: JSON.stringify(body) });
+export const post = (path, body) => send("POST", path, body);
 
 async function call(path, options) {
   // A page whose own address holds a password may not fetch with it.

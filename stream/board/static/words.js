@@ -45,6 +45,18 @@ export const when = (time) => `${day(time)}, ${hour(time)}`;
 export const now = () => `${day(plant.clock)} ${parts(plant.clock).year}, ${hour(plant.clock)}`;
 export const daysBetween = (from, to) => (new Date(to) - new Date(from)) / DAY;
 
+/** A date that has no time, such as "2027-01-05". */
+export const calendarDay = (text) => day(fromLocalTime(`${text}T12:00`));
+
+/** The plant's time, as a field for a date and a time takes it. */
+export const localTime = (time) => new Date(time).toLocaleString("sv-SE", { timeZone: plant.timezone }).replace(" ", "T").slice(0, 16).padStart(16, "0");
+
+/** The offset is looked up twice, since the clocks may change between the first guess and the time. */
+export function fromLocalTime(text) {
+  const asIfUtc = Date.parse(`${text}Z`), offset = (time) => Date.parse(`${localTime(time)}Z`) - time;
+  return new Date(asIfUtc - offset(asIfUtc - offset(asIfUtc))).toISOString();
+}
+
 export function range({ p10, p90 }) {
   const [from, to] = [parts(p10), parts(p90)];
   if (from.month !== to.month || from.year !== to.year) return `${date(p10)} to ${date(p90)}`;
@@ -61,6 +73,9 @@ export function span(days) {
   if (size >= 1) return count(+size.toFixed(size < 10 ? 1 : 0), "day");
   return size * 24 >= 1 ? count(Math.round(size * 24), "hour") : count(Math.round(size * 1440), "minute");
 }
+
+/** Working hours are never put as days, whose length differs from plant to plant. */
+export const hours = (value) => (value > 0 && value < 1 ? span(Math.max(value / 24, 1 / 1440)) : count(+value.toFixed(value < 10 ? 1 : 0), "hour"));
 
 export const number = (value) => value.toLocaleString("en-US");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;

@@ -1,0 +1,98 @@
+// The work centres, the bottleneck first, and the coming days and the queue of the one that is picked.
+
+import { availabilityCard } from "./availability.js";
+import { card, h, show, table } from "./dom.js";
+import { link } from "./orders-table.js";
+import { address, get } from "./server.js";
+import { calendarDay, capital, count, day, daysBetween, hours, number, plant, span } from "./words.js";
+
+const FULL = 0.9, BUSY = 0.7;
+
+export function capacityPage(query, refresh) {
+  const [head, list, detail] = [h("div"), h("div"), h("div.picked", { tabindex: "-1" })], availability = availabilityCard(refresh);
+  const node = h("div.capacity", null, head, h("div.columns", null, h("div", null, list, availability.node), detail));
+  let chosen = query.get("centre"), latest;
+
+  /** Availability can be entered even where the queues cannot be told, as on a board with no model. */
+  async function load() {
+    const without = (error) => {
+      if (![422, 501].includes(error.status)) throw error;
+      return { notes: [error.message], centres: [] };
+    };
+    const [capacity, planned] = await Promise.all([get("capacity").catch(without), get("board/availability")]);
+    return { capacity, planned };
+  }
+
+  function pick(name) {
+    history.replaceState(null, "", address("#capacity", { centre: (chosen = name) }));
+    draw(latest);
+    detail.scrollIntoView({ block: detail.offsetLeft > list.offsetLeft ? "nearest" : "start" });
+  }
+
+  function draw({ capacity, planned }) {
+    latest = { capacity, planned };
+    const { centres, notes } = capacity, picked = centres.find(({ centre }) => centre === chosen) ?? centres[0];
+    show(head, headline(capacity), notes.map((note) => h("p.fault", null, note)));
+    show(list, picked && card("Work centres", h("ul.centres", null, centres.map((each) => centreRow(each, each === picked, pick))), picked.days.length > 0 && legend()));
+    show(detail, picked && [picked.days.length > 0 && comingDays(picked), queue(picked)]);
+    availability.draw(planned, capacity.is_proven);
+  }
+
+  return { title: "Capacity", node, load, draw };
+}
+
+function headline({ timestamp, is_proven, centres: [first] }) {
+  if (!first?.waiting && !first?.total_wait_hours) return h("div.headline", null, h("h1", null, timestamp ? "No order is waiting" : "Capacity"));
+  return h("div.headline", null,
+    h("h1", null, h("bdi", null, first.centre), is_proven ? " is the bottleneck" : " has kept orders waiting longest"),
+    h("p", null, is_proven
+      ? `The open orders will wait longest there: ${hours(first.total_wait_hours)} in all. Hours are working hours.`
+      : `The orders that are there now have waited ${hours(first.waited_hours)} in all. Hours are working hours.`));
+}
+
+const tone = ({ capacity_hours, busy }) => (!capacity_hours ? "closed" : busy >= FULL ? "orange" : busy >= BUSY ? "yellow" : "green");
+const share = (busy) => `${Math.round(100 * busy)}%`;
+const present = ({ waiting, work_hours }) => (waiting ? `${count(waiting, "order")}${work_hours === null ? "" : `, ${hours(work_hours)} of work`}` : "No order");
+
+function centreRow(each, isPicked, pick) {
+  const cell = (one) => h(`i.${tone(one)}`, { title: `${calendarDay(one.date)}: ${one.capacity_hours ? `${share(one.busy)} busy` : "not working"}` });
+  const total = each.total_wait_hours === null ? each.waiting > 0 && `${hours(each.waited_hours)} waited` : `${hours(each.total_wait_hours)} of waiting ahead`;
+  return h("li", null, h("button", { "data-key": each.centre, "aria-pressed": `${isPicked}`, "onclick": () => pick(each.centre) },
+    h("span", null, h("b", null, each.centre), h("small", null, present(each))),
+    h("span", null, each.days.length > 0 && h("span.strip", { "aria-hidden": "true" }, each.days.map(cell)), h("small", null, total))));
+}
+
+function legend() {
+  const keys = [["green", `Under ${share(BUSY)} busy`], ["yellow", `Under ${share(FULL)}`], ["orange", "Full"], ["closed", "Not working"]];
+  return h("ul.legend", null, h("span", null, "A square a day, from today:"), keys.map(([name, label]) => h(`li.${name}`, null, label)));
+}
+
+function comingDays({ centre, resources, days }) {
+  const whole = (value) => number(+value.toFixed(value < 10 ? 1 : 0));
+  const rows = days.filter((each) => each.capacity_hours).map((each) => [
+    calendarDay(each.date),
+    h(`div.load.${tone(each)}`, null, h("div", { "aria-hidden": "true" }, h("i", { style: { width: share(each.busy) } })), share(each.busy)),
+    `${whole(each.load_hours)} of ${whole(each.capacity_hours)}`,
+    each.wait_hours ? hours(each.wait_hours) : "None",
+  ]);
+  return card(`Coming days at ${centre}`,
+    rows.length ? table("days", ["Day", "Busy", "Machine hours", "Wait on arrival"], rows) : h("p", null, `It does not work in the next ${count(days.length, "day")}.`),
+    h("p.aside", null, resources.length > 0 && `${resources.join(", ")}. `, "The load includes the new orders that usually come in. The wait is for an order of usual priority."));
+}
+
+function queue({ centre, waiting, queue: orders }) {
+  const [hasWork, hasTurn] = ["work_hours", "wait_hours"].map((name) => orders.some((order) => order[name] !== null));
+  const turn = ({ wait_hours }) => (wait_hours === null ? "Passed over" : wait_hours ? `In ${hours(wait_hours)}` : "Now");
+  const isOverdue = (due) => new Date(due) < new Date(plant.clock);
+  const rows = orders.map((order) => [
+    [h("a", { "href": link(order), "data-key": link(order) }, order.case_id), order.activity !== centre && h("small", null, order.activity)],
+    capital(span(Math.max(0, daysBetween(order.since, plant.clock)))),
+    ...(hasWork ? [hours(order.work_hours)] : []),
+    ...(hasTurn ? [turn(order)] : []),
+    order.due ? h(isOverdue(order.due) ? "span.overdue" : "span", { title: isOverdue(order.due) && "Overdue" }, day(order.due)) : "None",
+  ]);
+  return card(`Queue at ${centre}`,
+    rows.length ? table("queue", ["Order", "Here for", hasWork && "Work", hasTurn && "Its turn", "Due"].filter(Boolean), rows) : h("p", null, "No order is here now."),
+    waiting > rows.length && h("p", null, `And ${number(waiting - rows.length)} more. `, h("a", { href: address("#orders", { work_centre: centre }) }, "Show them in the list")),
+    hasTurn && orders.some((order) => order.wait_hours === null) && h("p.aside", null, "An order is passed over if many that came later have been served, so that it is probably set aside."));
+}
