@@ -1,10 +1,8 @@
 """Explanations, what-ifs and key routes over HTTP."""
 
-import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Response
 from msgspec import Struct
@@ -17,7 +15,7 @@ from floorcast.models import Model
 from floorcast.stream.board.listing import moment
 from floorcast.stream.board.question_queue import QuestionQueue
 from floorcast.stream.board.questions import OrderQuestions
-from floorcast.stream.board.records import CaseRecords, NotNow, model_engine, stored_case
+from floorcast.stream.board.records import CaseRecords, model_engine, stored_case
 from floorcast.stream.web.openapi import Schemas
 from floorcast.stream.web.replies import json_reply
 
@@ -74,7 +72,9 @@ class Explainer:
         @router.get("/routes", responses={200: schemas.reply("", models.Routes)})
         async def routes(given: Given) -> Response:
             """The key routes of any order, or of one with the given attributes."""
-            return json_reply(await self._questions.answer(self._key_routes, self._model(), tuple(given)))
+            return json_reply(
+                await self._questions.answer(self._key_routes, self._model(), tuple(given))
+            )
 
         @router.get("/routes.svg", response_class=Response)
         async def graph(given: Given) -> Response:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 import polars as pl
@@ -23,6 +24,10 @@ from floorcast.stream.planning.answers import Capacity
 from floorcast.stream.planning.planner import Planner
 
 MAX_ORDERS = 20_000
+
+
+class TooManyOrders(FloorcastError):
+    pass
 
 
 class PresentFloor(NamedTuple):
@@ -66,7 +71,7 @@ class PlannerFollower:
         orders = (await self._rankings.ranking()).orders
         ids = [*{*orders.filter(pl.col("state").is_in(["open", "held"]))["case_id"], *asked_about}]
         if len(ids) > MAX_ORDERS:
-            raise FloorcastError(
+            raise TooManyOrders(
                 f"{len(ids):,} orders are open, and the board plans for {MAX_ORDERS:,} at most."
             )
         started, basis, cases = time.monotonic(), self._basis(), list[Case]()
@@ -80,3 +85,11 @@ class PlannerFollower:
         kept_until = now + min(REST * (now - started), MAX_REST_SECONDS)
         revisions = {case.id: case.revision for case in cases}
         return PresentFloor(planner, capacity, basis, revisions, kept_until)
+
+
+async def present_capacity(records: CaseRecords, rankings: RankingFollower) -> Capacity | None:
+    """What the Capacity page shows. With no model, or too many orders, that is nothing."""
+    if records.engine():
+        with closing(QuestionQueue()) as questions, suppress(TooManyOrders):
+            return (await PlannerFollower(records, rankings, questions).present()).capacity
+    return None

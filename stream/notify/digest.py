@@ -30,10 +30,11 @@ from floorcast.stream.notify.notification import (
     Line,
     LineGroup,
     Notification,
+    capacity_page,
     order_page,
-    orders_page,
 )
 from floorcast.stream.notify.settings import NotifySettings
+from floorcast.stream.planning.answers import Capacity
 
 WallClock = Callable[[], float]
 """Gives epoch seconds, as `time.time` does."""
@@ -75,7 +76,12 @@ class Digest(NamedTuple):
 
 
 def digest_of(
-    ranking: Ranking, known_late: list[str] | None, day: date, zone: ZoneInfo, sender: str
+    ranking: Ranking,
+    known_late: list[str] | None,
+    day: date,
+    zone: ZoneInfo,
+    sender: str,
+    capacity: Capacity | None = None,
 ) -> Digest:
     """`known_late` is from the last digest that these readers got, if they have had one."""
     orders, level = ranking.orders, pl.col("level")
@@ -98,22 +104,24 @@ def digest_of(
         for name, rows in chosen.items()
         if len(rows)
     ]
-    if line := bottleneck(ranking):
+    if capacity and (line := bottleneck(capacity)):
         groups.append(LineGroup("Bottleneck", [line]))
     title = f"Morning digest for {day:%a %d %b %Y}"
     notification = Notification(f"digest.{day}.{sender}", title, _summary(ranking, zone), groups)
     return Digest(notification, orders.filter(stays_late)["case_id"].to_list())
 
 
-def bottleneck(ranking: Ranking) -> Line | None:
-    """The next step at which most open orders wait."""
-    waiting = ranking.orders.filter(pl.col("group") == "open").drop_nulls("next_step")
-    counts = waiting.group_by("next_step").len().sort("len", "next_step", descending=[True, False])
-    if counts.is_empty():
+def bottleneck(capacity: Capacity) -> Line | None:
+    """The work centre that the Capacity page names first."""
+    first = next(iter(capacity.centres), None)
+    if not first or not (first.waiting or first.total_wait_hours):
         return None
-    step, count = counts.row(0)
-    text = f" is the next step of {count:,} of the open orders."
-    return Line(step, text, orders_page(next_step=step))
+    if first.total_wait_hours is None:
+        news = f"has kept the open orders waiting longest: {first.waited_hours:,.0f}"
+    else:
+        news = f"is where the open orders will wait longest: {first.total_wait_hours:,.0f}"
+    text = f" {news} working hours in all. Orders there now: {first.waiting:,}."
+    return Line(first.centre, text, capacity_page(first.centre))
 
 
 def _summary(ranking: Ranking, zone: ZoneInfo) -> str:

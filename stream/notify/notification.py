@@ -38,7 +38,7 @@ class LineGroup(Struct):
         return cls(f"{name} ({count:,})", first, count - len(first))
 
     def all_lines(self) -> list[Line]:
-        more = [Line(f"and {self.left_out:,} more", "", orders_page())] if self.left_out else []
+        more = [Line(f"and {self.left_out:,} more", "", "#orders")] if self.left_out else []
         return self.lines + more
 
 
@@ -63,8 +63,8 @@ def order_page(case_id: str) -> str:
     return f"#order?{urlencode({'id': case_id}, quote_via=quote)}"
 
 
-def orders_page(**filters: str) -> str:
-    return f"#orders?{urlencode(filters, quote_via=quote)}".removesuffix("?")
+def capacity_page(centre: str) -> str:
+    return f"#capacity?{urlencode({'centre': centre}, quote_via=quote)}"
 
 
 def _one_line(text: str, limit: int) -> str:

@@ -23,6 +23,7 @@ from msgspec import DecodeError, Struct, json, msgpack
 from prometheus_client import CollectorRegistry
 
 from floorcast.stream.board.follower import RankingFollower
+from floorcast.stream.board.planner_follower import present_capacity
 from floorcast.stream.board.ranking import Ranking
 from floorcast.stream.board.records import CaseRecords, NotNow
 from floorcast.stream.board.settings import BoardSettings
@@ -32,6 +33,7 @@ from floorcast.stream.notify.digest import POLL_SECONDS, DigestSchedule, WallClo
 from floorcast.stream.notify.notification import Notification
 from floorcast.stream.notify.settings import DIGEST, NotifySettings
 from floorcast.stream.outputs import Alert
+from floorcast.stream.planning.answers import Capacity
 
 QUIET_SECONDS = 10
 """Alerts are gathered until none has come for so long."""
@@ -196,8 +198,9 @@ class Notifier:
             with suppress(NotNow):
                 is_settled = schedule.is_settled(self._records.floor().clock.last_step)
                 if is_settled and (day := schedule.due_day()) and day != cursor.day:
+                    ranking, capacity = await self._board_on(day)
                     cursor.unsent, cursor.unsent_late = digest_of(
-                        await self._ranking(day), cursor.known_late, day, self._zone, cursor.sender
+                        ranking, cursor.known_late, day, self._zone, cursor.sender, capacity
                     )
                     if trouble := self._records.trouble():
                         cursor.unsent.summary += f" {trouble}"
@@ -207,13 +210,13 @@ class Notifier:
                 await _send(channel, cursor.unsent, finish, is_latest)
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _ranking(self, day: date) -> Ranking:
+    async def _board_on(self, day: date) -> tuple[Ranking, Capacity | None]:
         """The channels share a follower, which is new each day so that its ranking is fresh."""
         new = RankingFollower(self._records, self._board.late_threshold)
         follower = self._followers.setdefault(day, new)
         while True:
             with suppress(NotNow):
-                return await follower.ranking()
+                return await follower.ranking(), await present_capacity(self._records, follower)
             await asyncio.sleep(POLL_SECONDS)
 
 

@@ -4,11 +4,13 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 from floorcast.eventlog.durations import DAY
 from floorcast.stream.board.ranking import LEVELS
 from floorcast.stream.notify.digest import DigestSchedule, bottleneck, digest_of
 from floorcast.stream.notify.settings import NotifySettings
+from floorcast.stream.planning.answers import Capacity, CentreCapacity
 
 ZONE = ZoneInfo("Europe/Berlin")
 NOW = datetime(2026, 1, 7, 6, 30, tzinfo=ZONE).timestamp()
@@ -16,10 +18,10 @@ NOW = datetime(2026, 1, 7, 6, 30, tzinfo=ZONE).timestamp()
 
 def ranking(*orders, silent_since=None):
     """The parts of the board's ranking that a digest reads."""
-    usual = {"group": "open", "state": "open", "cancelled": False, "next_step": "Milling"}
+    usual = {"group": "open", "state": "open", "cancelled": False}
     usual |= {"due": NOW + 9 * DAY, "p50": NOW, "booked": NOW}
     usual |= {"days_over": 0.0, "late_probability": 0.4, "case_id": "A", "level": None}
-    types = {"level": pl.Enum(LEVELS), "next_step": pl.String}
+    types = {"level": pl.Enum(LEVELS)}
     table = pl.DataFrame([usual | order for order in orders], schema_overrides=types)
     return SimpleNamespace(orders=table, clock=NOW, feed_silent_since=silent_since)
 
@@ -30,7 +32,7 @@ def headings(*states):
     for state in states:
         order = {"level": state} if isinstance(state, str) else state
         sent, late = digest_of(ranking(order), late, date(2026, 1, 7), ZONE, "plant")
-        told.append("".join(g.heading[:-4] for g in sent.groups if g.heading != "Bottleneck"))
+        told.append("".join(g.heading[:-4] for g in sent.groups))
     return told
 
 
@@ -53,12 +55,19 @@ def test_a_late_order_that_ends_has_recovered_only_if_it_was_in_time(end, news):
     assert headings("likely late", ended, ended) == ["Newly late", news, ""]
 
 
-def test_the_bottleneck_counts_the_orders_that_its_link_shows():
-    quiet = {"group": "quiet", "next_step": "Packing"}
-    orders = [{}, {}, {"next_step": "Sawing"}, {"next_step": None}, quiet, quiet, quiet]
-    line = bottleneck(ranking(*orders))
-    assert line.label + line.text == "Milling is the next step of 2 of the open orders."
-    assert line.page == "#orders?next_step=Milling" and bottleneck(ranking(quiet)) is None
+def test_the_bottleneck_is_the_first_centre_unless_nothing_waits():
+    def line_for(*centres):
+        return bottleneck(Capacity(None, True, [], list(centres)))
+
+    mills, idle = (
+        CentreCapacity("Mill & Turn", [], 2, 9, 5.2, 31, [], []),
+        CentreCapacity("Saws", [], 0, 0, 0, 0, [], []),
+    )
+    line = line_for(mills, idle)
+    assert (line.label, line.page) == ("Mill & Turn", "#capacity?centre=Mill%20%26%20Turn")
+    assert "will wait longest: 31 working hours in all. Orders there now: 2." in line.text
+    assert "waiting longest: 5 working" in line_for(replace(mills, total_wait_hours=None)).text
+    assert line_for(idle) is None and line_for() is None
 
 
 def test_a_silent_feed_is_named():
