@@ -70,7 +70,7 @@ def explain(
     plant_steps = trained.card.vocabulary.activities
     rulebook = settings.rulebook(history.format, plant_steps)
     engine = Engine(trained, settings, settings, rulebook)
-    questions = questions_after(engine, messages, history.availability())
+    questions = questions_after(engine, messages, history)
     answer: Explanation | Comparison
     if changes:
         answer = questions.what_if(changes)

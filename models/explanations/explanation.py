@@ -25,7 +25,8 @@ SIMILAR_CASES = 256
 class Factor(Struct, omit_defaults=True):
     """One thing about a case, and how it pushes the time that remains."""
 
-    kind: Literal["attribute", "resource", "step"]
+    kind: Literal["attribute", "resource", "step", "queues"]
+    """Only the board and `floorcast explain` know the queues."""
     name: str
     """The attribute, or the activity of the step."""
     value: Value

@@ -68,6 +68,8 @@ class OrderView(Struct):
     forecasts: list[PastForecast]
     shortfall: Shortfall | None
     """Set while the order waits for the last pieces that the end rule asks for."""
+    has_queues: bool
+    """Whether its forecast counts today's queues, so that `/waits` can tell of them."""
 
 
 def order_view(
@@ -96,6 +98,7 @@ def order_view(
         rules=_rules(case, engine) if engine else [],
         forecasts=past_forecasts(case),
         shortfall=_shortfall(history, engine) if engine and not case.has_ended else None,
+        has_queues=bool(case.forecast and case.forecast.floor),
     )
 
 

@@ -1,18 +1,21 @@
 """Explanations and what-ifs that start from an order's one forecast.
 
-The model's own answers are as of the last booking, and know no plan, rule, closure or silence.
-Here their finishes and risks are replaced by the engine's.
+The model's own answers are as of the last booking, and know no plan, rule, closure, silence or
+queue. Here their finishes and risks are replaced by the engine's.
 """
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
+from heapq import merge
+from itertools import takewhile
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from floorcast import models
-from floorcast.eventlog import Availability, Event, FloorcastError, Order
+from floorcast.eventlog import Availability, Event, FloorcastError, Log, Message, Order
 from floorcast.eventlog.arrays import Floats
 from floorcast.eventlog.durations import DAY, HOUR
 from floorcast.eventlog.history import History
@@ -20,14 +23,16 @@ from floorcast.eventlog.messages.schema import Attributes, Value
 from floorcast.eventlog.vocabulary import as_category
 from floorcast.models.explanations.case_clock import CaseClock
 from floorcast.models.explanations.comparison import NEXT_RESOURCE, Comparison, Scenario
-from floorcast.models.explanations.explanation import Explanation
+from floorcast.models.explanations.explanation import Explanation, Factor
 from floorcast.models.explanations.forecast_summary import NEXT_ACTIVITIES, ForecastSummary
+from floorcast.models.floor.floor_model import FloorWeight
 from floorcast.stream.board.facts import next_step
 from floorcast.stream.board.listing import moment
 from floorcast.stream.engine.case import Case
 from floorcast.stream.engine.floor import FloorState
 from floorcast.stream.engine.outlook import Outlook, outlooks
 from floorcast.stream.engine.step import Engine
+from floorcast.stream.replay import replay
 
 HAS_ENDED = "The order has ended, so nothing changes its finish."
 
@@ -45,6 +50,7 @@ class OrderQuestions:
         )
         self.due = case.due
         [self._outlook] = outlooks([case], clock, floor)
+        self._without_floor = _without_floor(case, clock, floor)
         start = max(clock, self._booked)
         self._case_clock = CaseClock(self._model, self._working_time, self._trace[-1], start)
 
@@ -52,9 +58,16 @@ class OrderQuestions:
         is_waiting = self._outlook.state not in ("ended", "probably done")
         now = self._clock if is_waiting else None
         own = models.explain(self._model, self._trace, self.due, self._working_time, now)
-        forecast, factors = self._as_it_is(), [] if self._case.has_ended else own.factors
+        forecast, factors = (
+            self._summary(self._outlook),
+            [] if self._case.has_ended else own.factors,
+        )
+        # The model's factors lead from the usual order to `plain`, and the queues do the rest.
+        plain = self._summary(self._without_floor or self._outlook)
+        if self._without_floor:
+            factors = [*factors, self._queues(forecast, plain)]
         usual_risk = _shifted_risk(
-            own.usual_late_probability, own.forecast.late_probability, forecast.late_probability
+            own.usual_late_probability, own.forecast.late_probability, plain.late_probability
         )
         if self._is_overdue():
             factors = [replace(factor, risk_points=0.0) for factor in factors]
@@ -62,10 +75,17 @@ class OrderQuestions:
         return replace(
             own,
             forecast=forecast,
-            usual_days=round(max(0, own.usual_days + forecast.days - own.forecast.days), 4),
+            usual_days=round(max(0, own.usual_days + plain.days - own.forecast.days), 4),
             usual_late_probability=usual_risk,
-            factors=factors,
+            factors=sorted(factors, key=lambda factor: -abs(factor.days)),
         )
+
+    def _queues(self, forecast: ForecastSummary, plain: ForecastSummary) -> Factor:
+        part = self._case.forecast and self._case.forecast.floor
+        label = (
+            "today's queues and its planned hours" if part and part.has_hours else "today's queues"
+        )
+        return Factor("queues", "queues", None, label, *_difference(forecast, plain))
 
     def what_if(self, changes: Mapping[str, Value]) -> Comparison:
         own = models.what_if(self._model, self._trace, changes, self.due, next_step(self._case))
@@ -75,17 +95,17 @@ class OrderQuestions:
         own = models.sweep(self._model, self._trace, attribute, self.due, next_step(self._case))
         return self._restated(own)
 
-    def _as_it_is(self) -> ForecastSummary:
+    def _summary(self, outlook: Outlook) -> ForecastSummary:
         likeliest = self._prediction.next_activities[:NEXT_ACTIVITIES]
         return ForecastSummary(
-            **self._times(self._dates(self._outlook)),
-            late_probability=self._outlook.late_probability,
+            **self._times(self._dates(outlook)),
+            late_probability=outlook.late_probability,
             end_probability=self._prediction.end_probability,
             next_activities={each.activity: each.probability for each in likeliest},
         )
 
     def _restated(self, comparison: Comparison) -> Comparison:
-        as_it_is = self._as_it_is()
+        as_it_is = self._summary(self._outlook)
         if self._case.has_ended:
             return replace(comparison, forecast=as_it_is, scenarios=[], notes=[HAS_ENDED])
         histories = [self._history, *map(self._changed_history, comparison.scenarios)]
@@ -93,9 +113,7 @@ class OrderQuestions:
         scenarios = []
         for scenario, outlook in zip(comparison.scenarios, changed, strict=True):
             forecast = self._forecast_of(scenario, unchanged, outlook)
-            risk, own_risk = forecast.late_probability, as_it_is.late_probability
-            points = None if risk is None or own_risk is None else round(100 * (risk - own_risk), 2)
-            days = round(forecast.days - as_it_is.days, 4)
+            days, points = _difference(forecast, as_it_is)
             scenarios.append(replace(scenario, forecast=forecast, days=days, risk_points=points))
         return replace(comparison, forecast=as_it_is, scenarios=scenarios)
 
@@ -150,16 +168,47 @@ class OrderQuestions:
         return {"days": median, "days_p10": low, "days_p90": high, "finish": moment(dates[1])}
 
 
-def questions_after(
-    engine: Engine, messages: Sequence[Event | Order], availability: Sequence[Availability]
-) -> OrderQuestions:
-    """Replays one case, with the availability known by then, and asks at its last prediction."""
-    known = [each for each in availability if each.timestamp <= messages[-1].timestamp]
-    step = engine.step([*known, *messages], datetime.now(UTC))
-    case = engine.case(case_id := messages[0].case_id)
+def questions_after(engine: Engine, messages: Sequence[Event | Order], log: Log) -> OrderQuestions:
+    """Replays one case, with what else bears on it by then, and asks at its last prediction."""
+    case_id, now = messages[0].case_id, messages[-1].timestamp
+    known = [each for each in log.availability() if each.timestamp <= now]
+    others = [each for each in _sharing_the_floor(engine, log, now) if each.case_id != case_id]
+    *earlier, last = messages
+    feed = [*merge(known, others, earlier, key=attrgetter("timestamp")), last]
+    rejections = [each for step in replay(engine, feed) for each in step.rejections]
+    case = engine.case(case_id)
     if not (case and case.prediction):
-        raise FloorcastError(f"{case_id!r} has no forecast: {step.rejections[-1].reason}")
+        raise FloorcastError(f"{case_id!r} has no forecast: {rejections[-1].reason}")
     return OrderQuestions(engine, case, case.prediction.timestamp, engine.floor)
+
+
+def _sharing_the_floor(engine: Engine, log: Log, now: datetime) -> list[Message]:
+    """The earlier messages of the orders that may be in a queue, if the forecast counts those."""
+    if not (engine.model.card.floor and engine.model.card.floor.is_proven):
+        return []
+    earlier = takewhile(lambda each: each.timestamp < now, log.messages())
+    messages = [each for each in earlier if not isinstance(each, Availability)]
+    since = now - timedelta(engine.settings.dormant_days)
+    awake = {each.case_id for each in messages if each.timestamp > since}
+    return [each for each in messages if each.case_id in awake]
+
+
+def _without_floor(case: Case, clock: datetime, floor: FloorState) -> Outlook | None:
+    """The outlook if the simulation had no say in it. None if it has none anyway."""
+    forecast, snapshot = case.forecast, floor.snapshot
+    if not (forecast and forecast.floor and forecast.floor.own_work and snapshot):
+        return None
+    # An order is walked again if its snapshot's id is not the floor's.
+    part = forecast.floor._replace(has_hours=False, snapshot_id=snapshot.id + 1)
+    floor = replace(floor, snapshot=replace(snapshot, remaining=FloorWeight(share=0)))
+    return outlooks([replace(case, forecast=replace(forecast, floor=part))], clock, floor)[0]
+
+
+def _difference(forecast: ForecastSummary, other: ForecastSummary) -> tuple[float, float | None]:
+    """How much later it is than the other, in days and in points of risk."""
+    risk, other_risk = forecast.late_probability, other.late_probability
+    points = None if risk is None or other_risk is None else round(100 * (risk - other_risk), 2)
+    return round(forecast.days - other.days, 4), points
 
 
 def _with(entry: Event | Order, attributes: Attributes) -> Event | Order:

@@ -2,6 +2,7 @@
 
 import { card, figure, h, show } from "./dom.js";
 import { forecastChart } from "./forecast-chart.js";
+import { helpCard, waitsCard } from "./order-queues.js";
 import { lastList } from "./orders.js";
 import { pill } from "./orders-table.js";
 import { get, post } from "./server.js";
@@ -22,9 +23,10 @@ export function orderPage(query, refresh) {
   const id = query.get("id") ?? "";
   const [head, alerts, soon, chart, rules] = Array.from({ length: 5 }, () => h("div"));
   const [later, past, why, whatIf] = [fold("details"), fold("details.card"), whyCard(id), whatIfCard(id)];
+  const [waits, help] = [waitsCard(id), helpCard(id)];
   const reply = h("p.reply", { role: "status" }), ahead = card("Still to come", soon, later.node);
   const columns = h("div.columns", { hidden: "" },
-    h("div", null, ahead, whatIf.node, rules, past.node), h("div", null, card("How the forecast has moved", chart), why.node));
+    h("div", null, ahead, help.node, whatIf.node, rules, past.node), h("div", null, waits.node, card("How the forecast has moved", chart), why.node));
 
   async function answer(alert, hours) {
     reply.textContent = "Sending…";
@@ -46,9 +48,9 @@ export function orderPage(query, refresh) {
     if (columns.hidden) past.node.open = !outlook.finish;
     columns.hidden = false;
     show(chart, forecastChart(order, chart.clientWidth));
-    for (const question of [whatIf, why]) {
-      question.node.hidden = !canAsk;
-      if (canAsk) question.draw(order);
+    for (const question of [waits, help, whatIf, why]) {
+      question.node.hidden = !canAsk || question.suits?.(order) === false;
+      if (!question.node.hidden) question.draw(order);
     }
   }
 

@@ -56,7 +56,7 @@ function routes({ routes, lead_days: [low, middle, high], conformance: { cases, 
   return [
     notes.map((note) => h("p.fault", null, note)),
     h("div.figures", null,
-      figure("Expected lead time", span(middle), `8 in 10 take ${span(low)} to ${span(high)}`),
+      figure("Expected lead time", span(middle), [`8 in 10 take ${span(low)} to ${span(high)}, under the usual load. `, h("a", { href: "#planning?tab=quote" }, "Get a quote for today")]),
       figure("Past orders on these routes", `${number(taken)} of ${number(cases)}`, "From start to end, step for step"),
       figure("Moves on the graph", percent(moves_shown), `Of all that ${count(cases, "past order")} made`)),
     h("div.columns", null,

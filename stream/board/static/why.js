@@ -9,7 +9,7 @@ const FACTORS_SHOWN = 6;
 const LEAST_DAYS = 1 / 1440;
 
 /** An answer must not outlive the forecast that it started from. */
-const forecastOf = ({ revision, level, outlook }) => [plant.model, revision, level, roughly(outlook.finish.p50), chance(outlook.late_probability)];
+export const forecastOf = ({ revision, level, outlook }) => [plant.model, revision, level, roughly(outlook.finish.p50), chance(outlook.late_probability)];
 
 export function whyCard(id) {
   const place = h("div"), answer = answering(place);
