@@ -15,6 +15,8 @@ from floorcast.eventlog.messages.schema import MAX_ATTRIBUTES, MAX_ROUTE_STEPS
 from floorcast.stream.board.planner_follower import PlannerFollower
 from floorcast.stream.board.question_queue import QuestionQueue
 from floorcast.stream.board.records import CaseRecords, stored_case
+from floorcast.stream.board.waits import OrderWaits, order_waits
+from floorcast.stream.board.listing import moment
 from floorcast.stream.engine.case import Case
 from floorcast.stream.planning.answers import Capacity, Quote, ScenarioResult, StepWait, Suggestions
 from floorcast.stream.web.openapi import Schemas
@@ -40,11 +42,6 @@ class ScenarioForm(BaseModel, extra="forbid", use_attribute_docstrings=True):
     messages: list[dict[str, Any]] = Field(min_length=1)
     """Order, availability and event messages, which need no `timestamp` unless they are events,
     `{"type": "rush", "case_id": ID}` and `{"type": "machine", "like": NAME, "count": 1}`."""
-
-
-class OrderWaits(Struct):
-    steps: list[StepWait]
-    """Empty unless the floor is proven and the order is running."""
 
 
 def planning_routes(
@@ -73,7 +70,8 @@ def planning_routes(
         """Where an order will wait, and behind how much work."""
         case = open_order(case_id)
         planner = (await planners.present(case)).planner
-        return json_reply(OrderWaits(await questions.answer(planner.waits, case.id)))
+        simulated = await questions.answer(planner.waits, case.id)
+        return json_reply(order_waits(case, simulated, moment(records.clock()), records.floor()))
 
     @router.post("/quote", responses={200: schemas.reply("", Quote)})
     async def quote(form: QuoteForm) -> Response:

@@ -3,22 +3,25 @@
 import { field } from "./asking.js";
 import { card, h, options, show } from "./dom.js";
 import { address, send } from "./server.js";
-import { DAY, capital, day, fromLocalTime, hour, localTime, plant, when } from "./words.js";
+import { DAY, capital, day, fromLocalTime, hasPassed, hour, localTime, plant, when } from "./words.js";
+
+const WHOLE_PLANT = " "; // No name is blank.
 
 /** A list of the machines by work centre, after the choices that come `first`. */
 export function resourceField(centres, chosen, first = []) {
   const names = ({ centre, machines }) => [...(machines.length > 1 && first.length ? [[centre, `All of ${centre}`]] : []), ...machines.map((name) => [name, name])];
-  return h("select", { name: "resource" }, options(first, chosen), centres.map((each) => h("optgroup", { label: each.centre }, options(names(each), chosen))));
+  return h("select", { name: "resource", required: "" }, options(first, chosen), centres.map((each) => h("optgroup", { label: each.centre }, options(names(each), chosen))));
 }
 
 /** Unless it is given, the period is a day from now. */
 export function periodFields(centres, { resource, start = plant.clock, end = +new Date(plant.clock) + DAY } = {}) {
   const time = (name, value) => h("input", { name, type: "datetime-local", required: "", max: "9999-01-01T00:00", value: localTime(value) });
-  return [field("Where", resourceField(centres, resource, [["", "The whole plant"]])), field("From", time("start", start)), field("Until", time("end", end))];
+  const first = [["", "Choose…"], [WHOLE_PLANT, "The whole plant"]]; // One click must not close the plant.
+  return [field("Where", resourceField(centres, resource === null ? WHOLE_PLANT : resource, first)), field("From", time("start", start)), field("Until", time("end", end))];
 }
 
 export function periodOf({ elements: { resource, start, end } }) {
-  return { resource: resource.value || null, start: fromLocalTime(start.value), end: fromLocalTime(end.value) };
+  return { resource: resource.value === WHOLE_PLANT ? null : resource.value, start: fromLocalTime(start.value), end: fromLocalTime(end.value) };
 }
 
 export function periodTitle({ resource, available }) {
@@ -37,7 +40,7 @@ export function availabilityCard(refresh) {
     const form = h("form.ask.wide.roomy", { onsubmit: (event) => save(event, entry.id) },
       field("What", h("select", { name: "available" }, options(kinds, `${entry.available}`))),
       periodFields(known.centres, entry),
-      h("button.main", null, entry.id ? "Save the change" : "Save"), h("button", { type: "button", onclick: close }, "Cancel"));
+      h("div.actions", null, h("button.main", null, entry.id ? "Save the change" : "Save"), h("button", { type: "button", onclick: close }, "Cancel")));
     editor.replaceChildren(form, h("p.aside", null, "This changes everybody's forecasts and alerts. To try it out first, use a ", h("a", { href: "#planning?tab=scenario" }, "scenario"), "."));
     reply.replaceChildren();
     add.hidden = true;
@@ -68,7 +71,7 @@ export function availabilityCard(refresh) {
   }
 
   function row(entry) {
-    const state = new Date(entry.end) <= new Date(plant.clock) ? "Over" : new Date(entry.start) <= new Date(plant.clock) && "Now";
+    const state = hasPassed(entry.end) ? "Over" : hasPassed(entry.start) && "Now";
     const button = (label, onclick) => h("button", { "data-key": `${entry.id} ${label}`, onclick }, label);
     const withdraw = () => confirm(`Withdraw "${periodTitle(entry)}", ${periodTimes(entry)}?`) && tell("DELETE", entry.id, undefined, "Withdrawn.");
     return h("li", null,

@@ -4,12 +4,12 @@ import { availabilityCard } from "./availability.js";
 import { card, h, show, table } from "./dom.js";
 import { link } from "./orders-table.js";
 import { address, get } from "./server.js";
-import { calendarDay, capital, count, day, daysBetween, hours, number, plant, span } from "./words.js";
+import { calendarDay, capital, count, day, daysBetween, hasPassed, hours, number, plant, rounded, span } from "./words.js";
 
 const FULL = 0.9, BUSY = 0.7;
 
 export function capacityPage(query, refresh) {
-  const [head, list, detail] = [h("div"), h("div"), h("div.picked", { tabindex: "-1" })], availability = availabilityCard(refresh);
+  const [head, list, detail] = [h("div"), h("div"), h("div")], availability = availabilityCard(refresh);
   const node = h("div.capacity", null, head, h("div.columns", null, h("div", null, list, availability.node), detail));
   let chosen = query.get("centre"), latest;
 
@@ -56,23 +56,24 @@ const present = ({ waiting, work_hours }) => (waiting ? `${count(waiting, "order
 
 function centreRow(each, isPicked, pick) {
   const cell = (one) => h(`i.${tone(one)}`, { title: `${calendarDay(one.date)}: ${one.capacity_hours ? `${share(one.busy)} busy` : "not working"}` });
-  const total = each.total_wait_hours === null ? each.waiting > 0 && `${hours(each.waited_hours)} waited` : `${hours(each.total_wait_hours)} of waiting ahead`;
+  const total = each.total_wait_hours === null
+    ? each.waiting > 0 && `${hours(each.waited_hours)} waited`
+    : each.total_wait_hours > 0 && `${hours(each.total_wait_hours)} to wait`;
   return h("li", null, h("button", { "data-key": each.centre, "aria-pressed": `${isPicked}`, "onclick": () => pick(each.centre) },
     h("span", null, h("b", null, each.centre), h("small", null, present(each))),
     h("span", null, each.days.length > 0 && h("span.strip", { "aria-hidden": "true" }, each.days.map(cell)), h("small", null, total))));
 }
 
 function legend() {
-  const keys = [["green", `Under ${share(BUSY)} busy`], ["yellow", `Under ${share(FULL)}`], ["orange", "Full"], ["closed", "Not working"]];
-  return h("ul.legend", null, h("span", null, "A square a day, from today:"), keys.map(([name, label]) => h(`li.${name}`, null, label)));
+  const keys = [["green", `Under ${share(BUSY)} busy`], ["yellow", `Under ${share(FULL)}`], ["orange", `${share(FULL)} or more`], ["closed", "Not working"]];
+  return [h("p.aside", null, "Each square is a day, from today."), h("ul.legend", null, keys.map(([name, label]) => h(`li.${name}`, null, label)))];
 }
 
 function comingDays({ centre, resources, days }) {
-  const whole = (value) => number(+value.toFixed(value < 10 ? 1 : 0));
   const rows = days.filter((each) => each.capacity_hours).map((each) => [
     calendarDay(each.date),
     h(`div.load.${tone(each)}`, null, h("div", { "aria-hidden": "true" }, h("i", { style: { width: share(each.busy) } })), share(each.busy)),
-    `${whole(each.load_hours)} of ${whole(each.capacity_hours)}`,
+    `${rounded(each.load_hours)} of ${rounded(each.capacity_hours)}`,
     each.wait_hours ? hours(each.wait_hours) : "None",
   ]);
   return card(`Coming days at ${centre}`,
@@ -83,16 +84,16 @@ function comingDays({ centre, resources, days }) {
 function queue({ centre, waiting, queue: orders }) {
   const [hasWork, hasTurn] = ["work_hours", "wait_hours"].map((name) => orders.some((order) => order[name] !== null));
   const turn = ({ wait_hours }) => (wait_hours === null ? "Passed over" : wait_hours ? `In ${hours(wait_hours)}` : "Now");
-  const isOverdue = (due) => new Date(due) < new Date(plant.clock);
   const rows = orders.map((order) => [
     [h("a", { "href": link(order), "data-key": link(order) }, order.case_id), order.activity !== centre && h("small", null, order.activity)],
     capital(span(Math.max(0, daysBetween(order.since, plant.clock)))),
     ...(hasWork ? [hours(order.work_hours)] : []),
     ...(hasTurn ? [turn(order)] : []),
-    order.due ? h(isOverdue(order.due) ? "span.overdue" : "span", { title: isOverdue(order.due) && "Overdue" }, day(order.due)) : "None",
+    order.due ? h(hasPassed(order.due) ? "span.overdue" : "span", { title: hasPassed(order.due) && "Overdue" }, day(order.due)) : "None",
   ]);
   return card(`Queue at ${centre}`,
     rows.length ? table("queue", ["Order", "Here for", hasWork && "Work", hasTurn && "Its turn", "Due"].filter(Boolean), rows) : h("p", null, "No order is here now."),
     waiting > rows.length && h("p", null, `And ${number(waiting - rows.length)} more. `, h("a", { href: address("#orders", { work_centre: centre }) }, "Show them in the list")),
-    hasTurn && orders.some((order) => order.wait_hours === null) && h("p.aside", null, "An order is passed over if many that came later have been served, so that it is probably set aside."));
+    hasTurn && h("p.aside", null, "A turn allows for the orders that will come later and go first.",
+      orders.some((order) => order.wait_hours === null) && " An order is passed over if many later ones have been served, so that it is probably set aside."));
 }

@@ -29,7 +29,7 @@ function waits({ steps }) {
   ];
   return [
     queued.length ? table("waits", ["At", "Wait", "Behind"], queued.map(row)) : h("p", null, "None of its steps has a queue."),
-    h("p.aside", null, `On average it waits ${hours(total("wait_hours"))} in queues, and its steps take ${hours(total("work_hours"))}. Hours are working hours.`),
+    h("p.aside", null, `Until its expected finish it waits ${hours(total("wait_hours"))} in queues, and its steps take ${hours(total("work_hours"))}. Hours are working hours.`),
   ];
 }
 
@@ -40,7 +40,7 @@ export function helpCard(id) {
 
   function draw(latest) {
     order = latest;
-    if (button.hidden) answer(factsOf(order), async () => suggestedMoves(await get("suggestions", { case_id: id }), tryOut, id));
+    if (button.hidden) answer(factsOf(order), async () => suggestedMoves(await get("suggestions", { case_id: id }), tryOut, true));
   }
 
   return { node: card("What would help", button, place), draw, suits: ({ level, outlook }) => AT_RISK.includes(level) && outlook.state === "open" };

@@ -26,7 +26,7 @@ export function orderPage(query, refresh) {
   const [waits, help] = [waitsCard(id), helpCard(id)];
   const reply = h("p.reply", { role: "status" }), ahead = card("Still to come", soon, later.node);
   const columns = h("div.columns", { hidden: "" },
-    h("div", null, ahead, help.node, whatIf.node, rules, past.node), h("div", null, waits.node, card("How the forecast has moved", chart), why.node));
+    h("div", null, ahead, waits.node, whatIf.node, rules, past.node), h("div", null, help.node, card("How the forecast has moved", chart), why.node));
 
   async function answer(alert, hours) {
     reply.textContent = "Sending…";

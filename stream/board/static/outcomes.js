@@ -1,25 +1,29 @@
 // What a quote, a scenario or a suggested move would do to the orders.
 
+import { periodTimes, periodTitle } from "./availability.js";
 import { card, figure, h, table } from "./dom.js";
 import { link } from "./orders-table.js";
-import { chance, count, day, number, span, when } from "./words.js";
+import { chance, count, day, hasPassed, number, rounded, span, when } from "./words.js";
 
 const ORDERS_UNFOLDED = 8, ORDERS_LISTED = 200;
 
 export const notesOf = ({ notes }) => notes.map((note) => h("p.fault", null, note));
 export const asOf = ({ timestamp }) => h("p.aside", null, `For the floor as it was on ${when(timestamp)}. Nothing has been booked or changed.`);
-export const days = (value) => count(+value.toFixed(value < 10 ? 1 : 0), "day");
+export const days = (value) => count(rounded(value), "day");
 const fromTo = (before, after) => (before === after ? after : `${before} → ${after}`);
 
 export function scenarioOutcome(result) {
   const { as_it_is: before, scenario: after, gains, losses, new_orders } = result;
-  const change = (by, inWords) => (Math.abs(by) < 0.05 ? "No change" : `${inWords(Math.abs(by))} ${by > 0 ? "more" : "fewer"}`);
-  const pair = (name, inWords) => [fromTo(inWords(before[name]), inWords(after[name])), `${change(after[name] - before[name], inWords)} than as it is`.replace("change than", "change from")];
+  const pair = (name, inWords) => {
+    const by = rounded(after[name]) - rounded(before[name]);
+    return [fromTo(inWords(before[name]), inWords(after[name])), by ? `${inWords(Math.abs(by))} ${by > 0 ? "more" : "fewer"} than as it is` : "The same as it is"];
+  };
   return [
     notesOf(result),
     h("div.figures", null,
-      figure("Orders late or likely late", ...pair("late_orders", number)),
-      figure("Days late, in all", ...pair("days_late", days)),
+      before.days_late + after.days_late > 0 && [
+        figure("Orders late or likely late", ...pair("late_orders", number)), figure("Days late, in all", ...pair("days_late", days)),
+      ],
       figure("Orders that move", `${number(gains.length)} sooner, ${number(losses.length)} later`, `Of ${count(before.orders, "open order")}`)),
     new_orders.length > 0 && card("New orders", movedOrders(new_orders)),
     h("div.columns.even", null,
@@ -38,28 +42,31 @@ export function movedOrders(orders) {
   ];
 }
 
+const slip = ({ days: by }) => `${span(by)} ${by > 0 ? "later" : "sooner"}`;
+const risks = ({ late_probability: risk, late_probability_before: before }) => fromTo(chance(before ?? risk), chance(risk));
+
 function movedRow(order) {
-  const { case_id, due, finish, finish_before, late_probability: risk, late_probability_before: riskBefore } = order;
+  const { case_id, due, finish, finish_before } = order;
   return [
     [finish_before ? h("a", { href: link(order) }, case_id) : case_id, due && h("small", null, `Due ${day(due)}`)],
-    [day(finish), finish_before && h("small", null, `${span(order.days)} ${order.days > 0 ? "later" : "sooner"}`)],
-    risk === null ? "No due date" : fromTo(chance(riskBefore ?? risk), chance(risk)),
+    [day(finish), finish_before && h("small", null, slip(order))],
+    !due ? "No due date" : hasPassed(order.due) ? "Already late" : risks(order),
   ];
 }
 
-/** `tryOut` takes a move's messages. `caseId` is the order that was asked about, if one was. */
-export function suggestedMoves(answer, tryOut, caseId) {
+/** `tryOut` takes a move's messages. With `isForOrder`, each move is told by what it does for that order. */
+export function suggestedMoves(answer, tryOut, isForOrder) {
+  const gain = (order) => `It would finish on ${day(order.finish)}, ${slip(order)}.${hasPassed(order.due) ? "" : ` Risk of being late: ${risks(order)}.`}`;
+  const name = (title, [shift]) => (shift.type === "availability" ? [h("b", null, periodTitle(shift)), `, ${periodTimes(shift)}`] : h("b", null, title));
   const row = ({ title, messages, days_saved, days_lost, made_late, order }) =>
     h("li", null,
       h("div", null,
-        h("b", null, title),
-        h("p", null, caseId ? `It would finish on ${day(order.finish)}, and be ${days(days_saved)} less late.` : `Saves ${days(days_saved)} late in all, after what it costs.`),
-        h("small", null, days_lost < 0.05 ? "It costs the other orders nothing." : `It costs the other orders ${days(days_lost)} late in all.`,
+        name(title, messages),
+        h("p", null, isForOrder ? gain(order) : `The floor would be ${days(days_saved)} less late in all.`),
+        h("small", null, days_lost < 0.05 ? "It costs the other orders nothing." : `${isForOrder ? "It adds" : "That is after it adds"} ${days(days_lost)} late to other orders.`,
           made_late.length > 0 && [" It makes these likely late: ", made_late.slice(0, ORDERS_UNFOLDED).map((each, n) => [n > 0 && ", ", h("a", { href: link(each) }, each.case_id)]),
             made_late.length > ORDERS_UNFOLDED ? ` and ${number(made_late.length - ORDERS_UNFOLDED)} more.` : "."])),
       h("button", { onclick: () => tryOut(messages) }, "See who moves"));
-  return [
-    notesOf(answer),
-    answer.suggestions.length ? h("ol.entries", null, answer.suggestions.map(row)) : h("p", null, "Neither rushing nor an extra shift would save any days late."),
-  ];
+  const none = answer.as_it_is.days_late ? "Neither rushing nor an extra shift would save any days late." : "No open order has a due date that it is expected to miss.";
+  return [notesOf(answer), answer.suggestions.length ? h("ol.entries", null, answer.suggestions.map(row)) : h("p", null, none)];
 }

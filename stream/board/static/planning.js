@@ -70,7 +70,7 @@ function quote(answer, due) {
       h("p", null, made_late.length ? `It would make ${count(made_late.length, "order")} likely late.` : "It would make no other order likely late.",
         days_lost >= 0.05 && ` It adds ${days(days_lost)} late in all.`),
       made_late.length > 0 && movedOrders(made_late)),
-    card("Its route", h("p", null, route.join("\u00a0→ "))),
+    card("Its route", h("p", null, route.filter((name, n) => name !== route[n - 1]).join("\u00a0→ "))),
     asOf(answer),
   ];
 }
@@ -80,7 +80,7 @@ function suggestionsTab() {
   const ask = () => answer(Date.now(), async () => {
     const found = await get("suggestions"), { orders, late_orders, days_late } = found.as_it_is;
     return [
-      h("div.figures", null,
+      days_late > 0 && h("div.figures", null,
         figure("Orders late or likely late", number(late_orders), `Of ${count(orders, "open order")}`), figure("Days late, in all", days(days_late), "As expected if nothing is done")),
       card("Moves, the best first", suggestedMoves(found, tryOut)),
       asOf(found),

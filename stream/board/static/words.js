@@ -43,6 +43,7 @@ export const day = (time) => `${parts(time).weekday} ${date(time)}`;
 export const hour = (time) => `${parts(time).hour}:${parts(time).minute}`;
 export const when = (time) => `${day(time)}, ${hour(time)}`;
 export const now = () => `${day(plant.clock)} ${parts(plant.clock).year}, ${hour(plant.clock)}`;
+export const hasPassed = (time) => new Date(time) <= new Date(plant.clock);
 export const daysBetween = (from, to) => (new Date(to) - new Date(from)) / DAY;
 
 /** A date that has no time, such as "2027-01-05". */
@@ -70,13 +71,14 @@ export function roughly(time) {
 
 export function span(days) {
   const size = Math.abs(days);
-  if (size >= 1) return count(+size.toFixed(size < 10 ? 1 : 0), "day");
+  if (size >= 1) return count(rounded(size), "day");
   return size * 24 >= 1 ? count(Math.round(size * 24), "hour") : count(Math.round(size * 1440), "minute");
 }
 
 /** Working hours are never put as days, whose length differs from plant to plant. */
-export const hours = (value) => (value > 0 && value < 1 ? span(Math.max(value / 24, 1 / 1440)) : count(+value.toFixed(value < 10 ? 1 : 0), "hour"));
+export const hours = (value) => (value > 0 && value < 1 ? span(Math.max(value / 24, 1 / 1440)) : count(rounded(value), "hour"));
 
+export const rounded = (value) => +value.toFixed(value < 10 ? 1 : 0);
 export const number = (value) => value.toLocaleString("en-US");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);

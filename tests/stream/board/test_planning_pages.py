@@ -1,0 +1,46 @@
+"""Capacity and Planning in real Chromium, at a desk and on a phone."""
+
+import planning_pages as planner
+import pytest
+from planning_pages import card, rows
+from playwright.sync_api import expect
+
+
+@pytest.mark.parametrize("size", [(1280, 800), (390, 844)], ids=["desk", "phone"])
+def test_a_planner_uses_every_page(job_shop, visit, size):
+    page = visit(job_shop)
+    page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+    planner.read_a_queue_and_follow_an_order(page, job_shop.http)
+    planner.ask_for_a_quote(page)
+    planner.try_a_suggestion_and_more(page)
+    planner.report_a_breakdown_and_withdraw_it(page, job_shop.http)
+
+    late = job_shop.orders(only="likely late", sort="finish")["orders"][-1]["case_id"]
+    page.goto(f"{job_shop.http.base_url}#order?id={late}")
+    card(page, "What would help").get_by_role("button").click()
+    expect(card(page, "What would help").locator("li", has_text="Rush")).to_contain_text("sooner")
+    planner.check_width(page)
+
+
+def test_with_no_floor_only_what_is_observed_is_shown_and_times_are_the_plants(open_board, visit):
+    board = open_board("Europe/Berlin")
+    board.send(board.step("<i>WO</i>", ago=1), *board.present())
+    page = visit(board, "#capacity")
+    expect(page.locator("h1")).to_have_text("Material Issue has kept orders waiting longest")
+    expect(page.locator(".fault")).to_contain_text("knows no work centres")
+    assert rows(card(page, "Queue at")) == [["<i>WO</i>", "1 day", "None"]]
+    expect(card(page, "Coming days")).to_have_count(0)
+
+    # The clocks go forward during this closure.
+    page.get_by_role("button", name="Add a breakdown").click()
+    page.get_by_label("Where").select_option(label="The whole plant")
+    page.get_by_label("From").fill("2026-03-29T01:30")
+    page.get_by_label("Until").fill("2026-03-29T03:30")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".entries li")).to_contain_text("closedSun 29 Mar, 01:30 to 03:30")
+    [entry] = board.get("/board/availability").json()["entries"]
+    assert (entry["start"], entry["end"]) == ("2026-03-29T00:30:00Z", "2026-03-29T01:30:00Z")
+
+    page.get_by_role("link", name="<i>WO</i>").click()
+    expect(card(page, "What if")).to_be_visible()
+    expect(card(page, "Where it will wait")).to_be_hidden()
