@@ -57,7 +57,9 @@ def report_a_breakdown_and_withdraw_it(page, http):
     def finish():
         return http.get("/board/order", params={"case_id": last}).json()["outlook"]["finish"]["p50"]
 
-    [*_, last] = [o["case_id"] for o in http.get("/board/orders?work_centre=Hobbing").json()["orders"]]
+    [*_, last] = [
+        o["case_id"] for o in http.get("/board/orders?work_centre=Hobbing").json()["orders"]
+    ]
     page.get_by_role("link", name="Capacity").click()
     entries, usual = card(page, "Breakdowns"), hobbers_work()
     entries.get_by_role("button", name="Add a breakdown").click()
@@ -69,7 +71,9 @@ def report_a_breakdown_and_withdraw_it(page, http):
     check_width(page)
     entries.get_by_label("Until").fill("2024-09-02T08:00")
     entries.get_by_role("button", name="Save").click()
-    expect(entries.locator("li")).to_contain_text("Hobber 1 is downNowWed 26 Jun, 08:00 to Mon 2 Sep")
+    expect(entries.locator("li")).to_contain_text(
+        "Hobber 1 is downNowWed 26 Jun, 08:00 to Mon 2 Sep"
+    )
     assert hobbers_work() == usual / 2
 
     entries.get_by_role("button", name="Change").click()

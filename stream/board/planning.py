@@ -6,19 +6,18 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 from fastapi import APIRouter, HTTPException, Query, Response
-from msgspec import Struct
 from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
 from floorcast.eventlog import FloorcastError, PlannedStep
 from floorcast.eventlog.messages.schema import MAX_ATTRIBUTES, MAX_ROUTE_STEPS
+from floorcast.stream.board.listing import moment
 from floorcast.stream.board.planner_follower import PlannerFollower
 from floorcast.stream.board.question_queue import QuestionQueue
 from floorcast.stream.board.records import CaseRecords, stored_case
 from floorcast.stream.board.waits import OrderWaits, order_waits
-from floorcast.stream.board.listing import moment
 from floorcast.stream.engine.case import Case
-from floorcast.stream.planning.answers import Capacity, Quote, ScenarioResult, StepWait, Suggestions
+from floorcast.stream.planning.answers import Capacity, Quote, ScenarioResult, Suggestions
 from floorcast.stream.web.openapi import Schemas
 from floorcast.stream.web.replies import json_reply
 
