@@ -26,6 +26,10 @@ def rows(region):
     return [row.split("\t") for row in region.locator("tbody tr").all_inner_texts()]
 
 
+def last_in_turn(centre):
+    return [each["case_id"] for each in centre["queue"] if each["wait_hours"] is not None][-1]
+
+
 def check_width(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
@@ -42,9 +46,9 @@ def read_a_queue_and_follow_an_order(page, http):
     assert days[:4] == ["Wed 26 Jun", "Thu 27 Jun", "Fri 28 Jun", "Mon 1 Jul"]
     check_width(page)
 
-    queue.get_by_role("link").last.click()
+    queue.get_by_role("link", name=last_in_turn(second)).click()
     waits = card(page, "Where it will wait").locator("tbody tr").first
-    expect(waits).to_contain_text(re.compile(rf"{second['centre']}.*\d orders.* hours of work"))
+    expect(waits).to_contain_text(re.compile(rf"{second['centre']}.*\d orders?.* of work"))
     expect(card(page, "What pushes")).to_contain_text("Today's queues")
     check_width(page)
 
@@ -74,7 +78,7 @@ def report_a_breakdown_and_withdraw_it(page, http):
     expect(entries.locator("li")).to_contain_text(
         "Hobber 1 is downNowWed 26 Jun, 08:00 to Mon 2 Sep"
     )
-    assert hobbers_work() == usual / 2
+    until(lambda: hobbers_work() == usual / 2)
 
     entries.get_by_role("button", name="Change").click()
     entries.get_by_label("Where").select_option(label="All of Hobbing")
@@ -86,7 +90,7 @@ def report_a_breakdown_and_withdraw_it(page, http):
     entries.get_by_role("button", name="Withdraw").click()
     expect(entries).to_contain_text("None is planned")
     until(lambda: finish() < "2024-09-02")
-    assert hobbers_work() == usual
+    until(lambda: hobbers_work() == usual)
 
 
 def ask_for_a_quote(page):

@@ -95,5 +95,5 @@ function queue({ centre, waiting, queue: orders }) {
     rows.length ? table("queue", ["Order", "Here for", hasWork && "Work", hasTurn && "Its turn", "Due"].filter(Boolean), rows) : h("p", null, "No order is here now."),
     waiting > rows.length && h("p", null, `And ${number(waiting - rows.length)} more. `, h("a", { href: address("#orders", { work_centre: centre }) }, "Show them in the list")),
     hasTurn && h("p.aside", null, "A turn allows for the orders that will come later and go first.",
-      orders.some((order) => order.wait_hours === null) && " An order is passed over if many later ones have been served, so that it is probably set aside."));
+      orders.some((order) => order.wait_hours === null) && " An order is passed over if many later ones have been served before it, so that its turn cannot be told."));
 }

@@ -21,7 +21,7 @@ export function waitsCard(id) {
 
 function waits({ steps }) {
   const queued = steps.filter((step) => step.centre), total = (name) => steps.reduce((sum, step) => sum + step[name], 0);
-  if (!steps.length) return h("p", null, "It is in no queue. It has probably finished, or was set aside while later orders were served.");
+  if (!steps.length) return h("p", null, "Its place in the queues cannot be told. It may have finished, or many later orders have been served before it.");
   const row = ({ activity, centre, wait_hours, orders_ahead, hours_ahead }) => [
     [h("a", { href: address("#capacity", { centre }) }, centre), activity !== centre && h("small", null, activity)],
     wait_hours ? hours(wait_hours) : "None",

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import pytest
 from chaos.server_process import PATIENCE_SECONDS
-from planning_pages import NOW, running_orders
+from planning_pages import NOW, last_in_turn, running_orders
 
 from floorcast import models
 from floorcast.eventlog import Event, read_log, write_log
@@ -19,7 +19,7 @@ from floorcast.stream.planning.planner import Planner
 def queued(board):
     """The last order of each centre's queue."""
     centres = board.get("/capacity").json()["centres"]
-    return [centre["queue"][-1]["case_id"] for centre in centres if centre["queue"]]
+    return [last_in_turn(centre) for centre in centres if centre["queue"]]
 
 
 def test_the_answers_agree_with_the_list_and_change_nothing(job_shop):

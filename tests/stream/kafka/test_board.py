@@ -1,6 +1,7 @@
 from datetime import datetime, timedelta
 from types import SimpleNamespace
 
+import planning_pages as planner
 from chaos.kafka_processes import board_of
 from chaos.server_process import PATIENCE_SECONDS, is_ready, until
 from msgspec import json
@@ -66,7 +67,10 @@ def test_the_board_follows_what_workers_commit_and_answers_through_them(
         until(lambda: http.get("/board/plant").json()["clock"].startswith("2024-01-01T00:"))
         assert "--model" in http.get("/explain?case_id=tight").json()["detail"]
 
-        page = visit(SimpleNamespace(http=http), "#order?id=tight")
+        page = visit(SimpleNamespace(http=http), "#capacity")
+        expect(page.locator(".fault")).to_contain_text("--model")
+        expect(page.get_by_role("button", name="Add a breakdown")).to_be_visible()
+        page.goto(f"{http.base_url}#order?id=tight")
         answer_an_alert(page)
         assert any(a.acknowledged for a in Case.load(plant.stored()[b"tight"]).alerts.values())
         read_the_accuracy_of_a_shop(page, plant)
@@ -92,3 +96,19 @@ def test_the_board_follows_what_workers_commit_and_answers_through_them(
         assert http.get("/explain?case_id=tight").json()["factors"]
         until(dates.exists)
         assert [row.split(",")[0] for row in dates.read_text().splitlines()[1:]] == shown()
+
+
+def test_a_planner_uses_capacity_and_planning(plant, gearworks, floor_store, tmp_path, visit):
+    worker = plant.start_worker(floor_store, partitions=2)
+    with board_of(plant, tmp_path / "board.log", "--model", floor_store) as http:
+        until(worker.is_ready)
+        plant.send(map(json.encode, planner.running_orders(gearworks)), partition=0)
+        plant.settle()
+        until(lambda: http.get("/board/plant").json().get("clock", "").startswith("2024-06-26T09"))
+        page = visit(SimpleNamespace(http=http))
+        planner.report_a_breakdown_and_withdraw_it(page, http)
+        planner.read_a_queue_and_follow_an_order(page, http)
+        planner.ask_for_a_quote(page)
+        planner.try_a_suggestion_and_more(page)
+        page.close()
+    assert not list(plant.records("dead-letters"))
