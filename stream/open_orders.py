@@ -11,8 +11,9 @@ from msgspec import Struct
 from floorcast.eventlog import Event, FloorcastError, Log, MessageError
 from floorcast.eventlog.durations import DAY, as_datetime
 from floorcast.stream.engine.case import Case
-from floorcast.stream.engine.outlook import CaseState, DatedStep, Finish
+from floorcast.stream.engine.outlook import CaseState, DatedStep, Finish, Outlook
 from floorcast.stream.engine.step import Engine, Step
+from floorcast.stream.planning.planner import Planner
 
 MAX_GAP_DAYS = 731
 """A longer time with no message is taken for a mistyped year, whose days would fill the disk."""
@@ -51,22 +52,30 @@ class OpenOrders:
             for case_id in dropped & {each.case_id for each in step.predictions}:
                 del self._cases[case_id]
 
+    def cases(self) -> list[Case]:
+        """By id."""
+        return [self._cases[case_id] for case_id in sorted(self._cases)]
+
     def at(self, clock: datetime, with_steps: bool = False) -> list[OpenOrder]:
         """The orders by id, each with its forecast if nothing more is heard until `clock`."""
-        cases = [self._cases[case_id] for case_id in sorted(self._cases)]
-        return [
-            OpenOrder(
-                each.case_id,
-                clock,
-                each.state,
-                each.due,
-                each.late_probability,
-                each.finish,
-                each.steps if with_steps else None,
-            )
-            for each in self._engine.outlooks(cases, clock)
-            if each.finish
-        ]
+        return open_orders(self._engine.outlooks(self.cases(), clock), clock, with_steps)
+
+
+def open_orders(outlooks: list[Outlook], clock: datetime, with_steps: bool) -> list[OpenOrder]:
+    """The lines of a file of forecasts."""
+    return [
+        OpenOrder(
+            each.case_id,
+            clock,
+            each.state,
+            each.due,
+            each.late_probability,
+            each.finish,
+            each.steps if with_steps else None,
+        )
+        for each in outlooks
+        if each.finish
+    ]
 
 
 class DailyForecasts:
@@ -122,8 +131,9 @@ class LatestForecast:
         latest = max([last_step, *(each for each in self._other_times if each <= limit)])
         return as_datetime(latest) if latest > -inf else None
 
-    def orders(self) -> list[OpenOrder]:
-        return self._orders.at(clock, with_steps=True) if (clock := self.as_of()) else []
+    def planner(self) -> Planner:
+        engine, clock = self._engine, self.as_of() or datetime.now(UTC)
+        return Planner(engine, engine.floor, self._orders.cases(), clock)
 
 
 def midnights(first: datetime, last: datetime, zone: ZoneInfo) -> list[datetime]:

@@ -38,7 +38,7 @@ def centres_of(situation: Situation, zone: ZoneInfo) -> list[CentreCapacity]:
 
 def total_waits(situation: Situation) -> Floats:
     """For each centre, the seconds that the open orders will wait there."""
-    centre_of, waits = _centres_of_steps(situation), _waits(situation)
+    centre_of, waits = _centres_of_steps(situation), situation.waits
     count = len(situation.simulation.floor.centres)
     return np.bincount(centre_of + 1, waits, count + 1)[1:].astype(np.float64)
 
@@ -63,7 +63,7 @@ def waits_of(situation: Situation, row: int) -> list[StepWait]:
                 sums[own["step"] - first] += len(ahead), work.clip(0).sum()
     names = [*(centre.name for centre in simulation.floor.centres), None]
     steps = slice(first, first + len(route))
-    columns = _centres_of_steps(situation)[steps], _waits(situation)[steps], runs.steps[steps]
+    columns = _centres_of_steps(situation)[steps], situation.waits[steps], runs.steps[steps]
     return [
         StepWait(
             step.activity, names[centre], _hours(wait), _hours(own["work"]),
@@ -79,9 +79,7 @@ def _queues(situation: Situation) -> dict[str, list[QueuedOrder]]:
     """By work centre or, where the model has none, by the next activity."""
     floor, now = situation.simulation.floor, situation.clock.timestamp()
     centre_of = {name: centre.name for centre in floor.centres for name in centre.activities}
-    waits = np.full(len(situation.cases), inf)
-    if floor.is_proven:
-        waits = np.append(_waits(situation), inf)[situation.first_steps]
+    waits = situation.first_waits if floor.is_proven else np.full(len(situation.cases), inf)
     queues = defaultdict(list)
     arrivals = np.array([job.arrival for job in situation.jobs])
     for row in np.lexsort((arrivals, waits)).tolist():
@@ -99,16 +97,6 @@ def _centres_of_steps(situation: Situation) -> Ints:
     """For each step of the open orders, its centre's number or -1."""
     runs, centre_of = situation.runs, situation.simulation.centre_of
     return np.asarray(np.append(centre_of[runs.able.argmax(1)], -1)[runs.steps["queue"]])
-
-
-def _waits(situation: Situation) -> Floats:
-    """For each step of the open orders, the mean of the seconds that it has yet to wait."""
-    runs, now = situation.runs, situation.worked(situation.clock.timestamp())
-    waits = np.zeros(len(runs.steps))
-    for turns in runs.turns:
-        own = turns[(turns["step"] >= 0) & (turns["step"] < len(waits))]
-        waits[own["step"]] += (own["taken"] - own["arrived"].clip(now)).clip(0)
-    return waits / len(runs.turns)
 
 
 def _days(situation: Situation, zone: ZoneInfo) -> list[list[CentreDay]]:

@@ -1,6 +1,7 @@
 """A scenario's messages: the ordinary ones, and two that only a scenario has."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -44,12 +45,14 @@ def read_scenario(scenario: RawScenario, decoder: Decoder, now: datetime) -> lis
     messages = []
     for number, sent in enumerate(scenario, 1):
         with naming(f"message {number}"):
-            fields = parse_json(sent if isinstance(sent, bytes | str) else as_json(sent))
-            messages.append(_read_message(fields, decoder, now))
+            messages.append(read_message(sent, decoder, now))
     return messages
 
 
-def _read_message(fields: Any, decoder: Decoder, now: datetime) -> ScenarioMessage:
+def read_message(sent: Any, decoder: Decoder, now: datetime) -> ScenarioMessage:
+    raw, fields = sent if isinstance(sent, bytes | str) else as_json(sent), None
+    with suppress(MessageError):  # The decoder says better what is wrong.
+        fields = parse_json(raw)
     kind = fields.get("type") if isinstance(fields, Mapping) else None
     if kind in ("rush", "machine"):
         try:
@@ -57,7 +60,7 @@ def _read_message(fields: Any, decoder: Decoder, now: datetime) -> ScenarioMessa
         except msgspec.ValidationError as error:
             raise MessageError(None, str(error)) from None
         return own
-    message = decoder.decode({"timestamp": now} | fields if kind else as_json(fields))
+    message = decoder.decode({"timestamp": now} | fields if fields and kind else raw)
     if isinstance(message, Acknowledge):
         raise MessageError("type", "an acknowledgement changes no forecast; leave it out")
     if isinstance(message, Event):  # A booking that is yet to be sent may tell of the past.

@@ -18,7 +18,7 @@ from floorcast.models.floor.jobs import JobMaker
 from floorcast.models.quantiles import wait_with_chance
 from floorcast.stream.engine.case import Case
 from floorcast.stream.engine.floor import FloorState
-from floorcast.stream.engine.outlook import LATEST, Outlook
+from floorcast.stream.engine.outlook import LATEST, Outlook, outlooks
 from floorcast.stream.engine.step import Engine
 from floorcast.stream.planning.answers import (
     Capacity,
@@ -30,7 +30,13 @@ from floorcast.stream.planning.answers import (
 )
 from floorcast.stream.planning.capacity import centres_of, waits_of
 from floorcast.stream.planning.dates import Differences, OrderDates
-from floorcast.stream.planning.messages import RawScenario, Rush, ScenarioMessage, read_scenario
+from floorcast.stream.planning.messages import (
+    RawScenario,
+    Rush,
+    ScenarioMessage,
+    read_message,
+    read_scenario,
+)
 from floorcast.stream.planning.moves import TriedMove, moves_for_floor, moves_for_order
 from floorcast.stream.planning.scenarios import no_such_order, with_moves, with_orders
 from floorcast.stream.planning.situation import Situation, job_of
@@ -61,10 +67,12 @@ class Planner:
         self, engine: Engine, floor: FloorState, cases: Iterable[Case], clock: datetime
     ) -> None:
         """The engine only lends its model, settings and rules. `cases` must not change later."""
-        self._engine, self._floor, self._cases, self.clock = engine, floor, list(cases), clock
-        self._model, self._zone = engine.model, ZoneInfo(engine.model.log_format.timezone)
-        self._learned = self._model.card.floor or FloorModel(operations={}, centres=[])
-        self.is_proven = self._learned.is_proven
+        self._engine, self._floor, self.clock = engine, floor, clock
+        self._cases = [case for case in cases if case.forecast and case.alert_times]
+        self._cases.sort(key=attrgetter("id"))
+        self.model, self._zone = engine.model, ZoneInfo(engine.model.log_format.timezone)
+        self._learned = self.model.card.floor or FloorModel(operations={}, centres=[])
+        self.is_proven, self._decoder = self._learned.is_proven, Decoder(engine.log_format)
 
     @classmethod
     def of(cls, engine: Engine, clock: datetime | None = None) -> Self:
@@ -88,7 +96,10 @@ class Planner:
 
     def outlooks(self, scenario: RawScenario = ()) -> list[Outlook]:
         """The forecast of each order that has not ended, by id, as it is or under a scenario."""
-        plain = {each.case_id: each for each in self._as_it_is.outlooks()}
+        as_it_is = outlooks(self._cases, self.clock, self._floor)
+        if not scenario:
+            return as_it_is
+        plain = {each.case_id: each for each in as_it_is}
         found = self._try(self._read(scenario)).scenario.outlooks()
         for each in found:
             own = plain.get(each.case_id)
@@ -108,16 +119,17 @@ class Planner:
         self,
         attributes: Mapping[str, Value],
         route: Sequence[str | PlannedStep] | None = None,
-        due: datetime | None = None,
+        due: datetime | str | None = None,
     ) -> Quote:
         """The dates of an order that is released now. Without a route, the model predicts one."""
-        values, notes = checked_values(self._model, attributes)
+        values, notes = checked_values(self.model, attributes)
         case_id = "quote"
         while case_id in self._plain.rows:
             case_id += "+"
-        order = Order(case_id, self.clock, due, route=route or None, attributes=values)
-        [order] = [each for each in self._read([order]) if isinstance(each, Order)]
-        known = self._model.card.vocabulary.activities
+        fields = {"case_id": case_id, "due": due, "route": route or None, "attributes": values}
+        order = read_message({"type": "order"} | fields, self._decoder, self.clock)
+        assert isinstance(order, Order)
+        known = self.model.card.vocabulary.activities
         if unknown := [name for name in order.activities() if name not in known]:
             notes.append(f"The log has no step {listed(unknown)}, so its time is only a guess.")
 
@@ -174,7 +186,7 @@ class Planner:
         return Differences(self._as_it_is, dates.moved(self._plain, with_moves(ordered, messages)))
 
     def _read(self, scenario: RawScenario) -> list[ScenarioMessage]:
-        return read_scenario(scenario, Decoder(self._engine.log_format), self.clock)
+        return read_scenario(scenario, self._decoder, self.clock)
 
     def _notes(self, unproven: str = UNPROVEN) -> list[str]:
         return [] if self.is_proven else [unproven if self._learned.centres else NO_FLOOR]
@@ -183,11 +195,9 @@ class Planner:
     def _plain(self) -> Situation:
         from floorcast.models.floor.simulation import Simulation  # Numba is slow to import.
 
-        cases = [case for case in self._cases if case.forecast and case.alert_times]
-        cases.sort(key=attrgetter("id"))
         maker = JobMaker(self._learned)
-        jobs = [job_of(case, maker) for case in cases]
-        return Situation(self.clock, self._floor, Simulation(self._learned), cases, jobs)
+        jobs = [job_of(case, maker) for case in self._cases]
+        return Situation(self.clock, self._floor, Simulation(self._learned), self._cases, jobs)
 
     @cached_property
     def _as_it_is(self) -> OrderDates:

@@ -10,7 +10,7 @@ from floorcast.eventlog import Availability, FloorcastError, Message, MessageErr
 from floorcast.eventlog.errors import naming
 from floorcast.models.explanations.given_values import listed
 from floorcast.models.floor.floor_model import FloorModel, WorkCentre
-from floorcast.models.floor.jobs import RUSHED, JobMaker
+from floorcast.models.floor.jobs import RUSHED, Job, JobMaker
 from floorcast.stream.engine.availability import with_message
 from floorcast.stream.engine.step import Engine
 from floorcast.stream.planning.messages import ExtraMachine, Rush, ScenarioMessage
@@ -68,7 +68,7 @@ def with_moves(before: Situation, messages: Sequence[ScenarioMessage]) -> Situat
             elif isinstance(message, Rush):
                 if (row := before.rows.get(message.case_id)) is None:
                     raise MessageError("case_id", no_such_order(message.case_id))
-                jobs[row] = replace(jobs[row], priority=RUSHED)
+                jobs[row] = _rushed(before, row)
             elif isinstance(message, Availability):
                 if message.withdrawn and message.event_id not in known:
                     raise MessageError("event_id", "no availability message has this id")
@@ -86,6 +86,14 @@ def with_moves(before: Situation, messages: Sequence[ScenarioMessage]) -> Situat
 
 def no_such_order(case_id: str) -> str:
     return f"no open order has the id {case_id!r}"
+
+
+def _rushed(situation: Situation, row: int) -> Job:
+    """Runs start in the past, where it must not push aside an order that is on the machine."""
+    job, now = situation.jobs[row], situation.clock.timestamp()
+    is_on_machine = situation.simulation.floor.centres and situation.first_waits[row] == 0
+    arrival = job.arrival if is_on_machine else max(job.arrival, now)
+    return replace(job, priority=RUSHED, arrival=arrival)
 
 
 def _describes(message: Message) -> bool:

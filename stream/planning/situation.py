@@ -92,6 +92,20 @@ class Situation:
         return np.where(self.is_running, np.append(jobs.firsts, -1)[places], -1)
 
     @cached_property
+    def waits(self) -> Floats:
+        """For each step of the runs' open orders, the mean of the seconds that it has yet to wait."""
+        now, waits = self.worked(self.clock.timestamp()), np.zeros(len(self.runs.steps))
+        for turns in self.runs.turns:
+            own = turns[(turns["step"] >= 0) & (turns["step"] < len(waits))]
+            waits[own["step"]] += (own["taken"] - own["arrived"].clip(now)).clip(0)
+        return waits / len(self.runs.turns)
+
+    @property
+    def first_waits(self) -> Floats:
+        """Each order's wait for its next step, or inf if it took no part."""
+        return np.append(self.waits, inf).take(self.first_steps)
+
+    @cached_property
     def snapshot(self) -> Snapshot:
         return replace(self.simulation.snapshot(self.start, self.runs), fresh_seconds=inf)
 

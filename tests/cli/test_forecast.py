@@ -1,12 +1,14 @@
 """`forecast` and `replay --daily`."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 from changing_shop import later_shop
 from msgspec import to_builtins
+from plants import day
 from typer.testing import CliRunner
 
 from floorcast.cli.main import app
@@ -184,3 +186,49 @@ def test_a_mistyped_year_is_refused_or_passed_over(run, daily, tmp_path):
     assert "no message from 2004-03-04 to 2024-03-04" in str(refused.exception)
     assert not (tmp_path / "daily.jsonl").exists()
     assert len(daily([*events, late])) == 1
+
+
+@pytest.fixture
+def plan(run, floor_store, gearworks):
+    """Runs `forecast` on a job shop's last weeks."""
+    messages = gearworks.messages(until=day(177.5))
+    recent = {each.case_id for each in messages if each.timestamp > day(170)}
+    messages = [each for each in messages if each.case_id in recent]
+    return lambda *flags: run("forecast", messages, *flags, store=floor_store)
+
+
+def test_the_files_describe_the_floor_under_a_scenario(plan, tmp_path):
+    centres, scenario = tmp_path / "centres.jsonl", tmp_path / "scenario.jsonl"
+    assert plan("--centres", centres).exit_code == 0
+    before, first = lines(tmp_path / "out.jsonl"), lines(centres)[0]
+    assert {"centre", "resources", "waiting"} <= first.keys()
+    assert {"date", "busy", "wait_hours"} <= first["days"][0].keys()
+
+    scenario.write_text("\n")
+    assert plan("--scenario", scenario).exit_code == 0 and lines(tmp_path / "out.jsonl") == before
+
+    down = {"type": "availability", "resource": "Shipping 1", "available": False}
+    down |= {"start": "2024-06-26T12:00Z", "end": "2024-09-01T00:00Z"}
+    new = {"type": "order", "case_id": "new", "route": ["Turning", "Shipping"]}
+    scenario.write_text(f"{json.dumps(down)}\r\n{json.dumps(new)}\r\n", "utf-8-sig")
+    done = plan("--scenario", scenario, "--centres", centres)
+    after = lines(tmp_path / "out.jsonl")
+    assert [each["case_id"] for each in after] == [*(each["case_id"] for each in before), "new"]
+    assert after[-1]["finish"]["p50"] > "2024-09" and lines(centres)[0]["centre"] == "Shipping"
+    assert re.search(
+        rf"as it is +scenario\nopen orders +{len(before)} +{len(after)}\n", done.stdout
+    )
+
+
+def test_forecast_gives_a_quote_and_suggestions(plan):
+    route = "--step", "Turning", "--step", "Shipping"
+    done = plan("--quote", "lot size=99999", *route, "--due", "2024-07-01", "--suggest")
+    for part in ("Turning, Shipping", "80% sure by", "only guesses", "due date is 100%", ": saves"):
+        assert part in done.stdout
+
+
+def test_a_wrong_scenario_names_its_file_and_writes_nothing(run, shop_events, tmp_path):
+    (scenario := tmp_path / "scenario.jsonl").write_text('{"type": "rush", "case_id": "nobody"}')
+    refused = run("forecast", shop_events[:5], "--scenario", scenario)
+    assert "scenario.jsonl: message 1: case_id: no open order" in str(refused.exception)
+    assert not (tmp_path / "out.jsonl").exists()
