@@ -50,9 +50,10 @@ def waits_of(situation: Situation, row: int) -> list[StepWait]:
         return []
     runs, simulation, route = situation.runs, situation.simulation, forecast.prediction.suffix
     now, sums = situation.worked(situation.clock.timestamp()), np.zeros((len(route), 2))
-    for turns in runs.turns:
+    steps = slice(first, first + len(route))
+    for turns, own_turns in zip(runs.turns, situation.turns[:, steps], strict=True):
         turns = turns[turns["step"] >= 0]
-        for own in turns[(turns["step"] >= first) & (turns["step"] < first + len(route))]:
+        for own in own_turns:
             if own["machine"] >= 0:
                 here = np.append(runs.able[runs.steps[own["step"]]["queue"]], False)
                 came = max(own["arrived"], now)
@@ -62,7 +63,6 @@ def waits_of(situation: Situation, row: int) -> list[StepWait]:
                 work = np.minimum(batches["ended"], own["taken"]) - batches["started"].clip(came)
                 sums[own["step"] - first] += len(ahead), work.clip(0).sum()
     names = [*(centre.name for centre in simulation.floor.centres), None]
-    steps = slice(first, first + len(route))
     columns = _centres_of_steps(situation)[steps], situation.waits[steps], runs.steps[steps]
     return [
         StepWait(

@@ -11,6 +11,7 @@ import numpy as np
 
 from floorcast.eventlog.arrays import Bools, Floats
 from floorcast.eventlog.durations import DAY, HOUR, as_datetime
+from floorcast.models.floor.snapshot import Walk
 from floorcast.models.quantiles import LEVELS, MEDIAN, late_probability
 from floorcast.stream.engine.outlook import (
     LATEST,
@@ -55,10 +56,7 @@ class OrderDates:
         work = moved = plain.hours.work_between(own.start, own.finish, own.own_steps)
         current = own
         if plain.simulation.floor.centres:
-            is_held = np.array([each.held for each in times])
-            before = plain.walk(self.situation.jobs, own.start, is_held).next_and_last()[1]
-            walk = scenario.walk(scenario.jobs, own.start, is_held)
-            before, after = before[:, None], walk.next_and_last()[1][:, None]
+            before, after, walk = self._simulated(plain, scenario)
             # A gain is a share of the work that is left, so that it cannot exceed that.
             moved = np.where(
                 after < before, work * (after + 1) / (before + 1), work + after - before
@@ -72,6 +70,26 @@ class OrderDates:
         risk = (own.late_probability + goes_on * (will_be[1] - was[1])).clip(0, 1).round(4)
         current = current._replace(finish=finish, late_probability=risk)
         return OrderDates(scenario, current, self._threshold)
+
+    def _simulated(self, plain: Situation, scenario: Situation) -> tuple[Floats, Floats, Walk]:
+        """Each order's work to its end without the scenario and with it, and its walk with it."""
+        starts, own = self.current.start, self.situation
+        is_held = np.array([each.held for each in own.times])
+        walk = scenario.walk(scenario.jobs, starts, is_held)
+        before = plain.walk(own.jobs, starts, is_held).next_and_last()[1]
+        after = walk.next_and_last()[1]
+        # A snapshot blurs the edge of an outage, so an order that is in both runs is read off them.
+        plain_rows = plain.rows_of(own.cases)
+        takes_part = (scenario.first_steps >= 0) & (
+            np.append(plain.first_steps, -1)[plain_rows] >= 0
+        )
+        rows = np.array(
+            [r for r in np.flatnonzero(takes_part) if own.cases[r] is plain.cases[plain_rows[r]]],
+            int,
+        )
+        ends = plain.ends(plain_rows[rows]), scenario.ends(rows)
+        before[rows], after[rows] = (each[: min(map(len, ends))].mean(0) for each in ends)
+        return before[:, None], after[:, None], walk
 
     def _on_clock(self, situation: Situation, work: Floats) -> tuple[Floats, Floats]:
         """The finishes and the risks that this work has in the situation's working hours."""
@@ -105,8 +123,7 @@ class Differences:
 
     def __init__(self, plain: OrderDates, scenario: OrderDates) -> None:
         self._plain, self.scenario = plain, scenario
-        known = plain.situation.rows
-        self._rows = np.array([known.get(case.id, -1) for case in scenario.situation.cases], int)
+        self._rows = plain.situation.rows_of(scenario.situation.cases)
         self._is_known = self._rows >= 0
         finish = scenario.current.finish[:, MEDIAN]
         self._slip = (finish - self._before(plain.current.finish[:, MEDIAN])) * self._is_known

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from floorcast.models.floor.simulation import FloorNow, Runs, Simulation
 
 DAYS_AHEAD = 14
+RUNS = 30  # A difference needs more runs than a forecast does.
+LEAD_TIMES_AHEAD = 4  # New orders come for so long, since an order that is held up meets more.
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Situation:
     @cached_property
     def rows(self) -> dict[str, int]:
         return {case.id: row for row, case in enumerate(self.cases)}
+
+    def rows_of(self, cases: list[Case]) -> Ints:
+        """Where it has the cases of these ids, or -1."""
+        return np.array([self.rows.get(case.id, -1) for case in cases], np.int64)
 
     @cached_property
     def times(self) -> list[AlertTimes]:
@@ -82,7 +88,8 @@ class Situation:
     @cached_property
     def runs(self) -> "Runs":
         last_day = self.worked(self.clock.timestamp() + (DAYS_AHEAD + 1) * DAY)
-        return self.simulation.run(self.start, least_horizon=float(last_day))
+        horizon = max(float(last_day), LEAD_TIMES_AHEAD * self.simulation.floor.lead_time)
+        return self.simulation.run(self.start, RUNS, horizon)
 
     @cached_property
     def first_steps(self) -> Ints:
@@ -92,13 +99,26 @@ class Situation:
         return np.where(self.is_running, np.append(jobs.firsts, -1)[places], -1)
 
     @cached_property
+    def turns(self) -> np.ndarray:
+        """[runs, steps]: the turns of the orders that take part."""
+        count = len(self.runs.steps)
+        table = np.empty((len(self.runs.turns), count), self.runs.turns[0].dtype)
+        for row, turns in zip(table, self.runs.turns, strict=True):
+            own = turns[(turns["step"] >= 0) & (turns["step"] < count)]
+            row[own["step"]] = own
+        return table
+
+    @cached_property
     def waits(self) -> Floats:
-        """For each step of the runs' open orders, the mean of the seconds that it has yet to wait."""
-        now, waits = self.worked(self.clock.timestamp()), np.zeros(len(self.runs.steps))
-        for turns in self.runs.turns:
-            own = turns[(turns["step"] >= 0) & (turns["step"] < len(waits))]
-            waits[own["step"]] += (own["taken"] - own["arrived"].clip(now)).clip(0)
-        return waits / len(self.runs.turns)
+        """For each of those steps, the mean of the seconds that it has yet to wait."""
+        came = self.turns["arrived"].clip(self.worked(self.clock.timestamp()))
+        return np.asarray((self.turns["taken"] - came).clip(0).mean(0))
+
+    def ends(self, rows: Ints) -> Floats:
+        """[runs, rows]: the work from now to these orders' ends. They must have taken part."""
+        lasts = np.flatnonzero(self.runs.steps["is_last"])
+        ended = self.turns["ended"][:, lasts[lasts.searchsorted(self.first_steps[rows])]]
+        return np.asarray((ended - self.worked(self.clock.timestamp())).clip(0))
 
     @property
     def first_waits(self) -> Floats:
