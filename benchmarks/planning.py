@@ -58,13 +58,19 @@ def true_name(truth, centre):
 
 
 def slips(planner, truth, resource, true_resource):
-    """For each open order, the days that it slips by the forecast and in truth."""
-    now = planner.clock
-    result = planner.scenario([Availability(now, False, now, now + WEEK, resource)])
-    forecast = {each.case_id: each.days for each in result.gains + result.losses}
+    """For each open order, the days that it slips by the forecast and in truth, and whether it then
+    finishes between p10 and p90."""
+    now, before = planner.clock, planner.outlooks()
+    down = planner.outlooks([Availability(now, False, now, now + WEEK, resource)])
     after = rerun(truth, plants.Down(true_resource, now, now + WEEK)).finishes
-    known = (each.case_id for each in planner.outlooks())
-    return [(forecast.get(id, 0), (after[id] - truth.finishes[id]) / DAY) for id in known]
+    return [
+        (
+            (each.finish.p50 - plain.finish.p50) / DAY,
+            (after[each.case_id] - truth.finishes[each.case_id]) / DAY,
+            each.finish.p10 <= after[each.case_id] <= each.finish.p90,
+        )
+        for plain, each in zip(before, down, strict=True)
+    ]
 
 
 def days_saved(planner, truth, centres):
@@ -132,9 +138,9 @@ def measure_plant(plant, orders):
 
 def outage_figures(moments):
     """The mean slip as forecast and in truth, and their correlation within a moment."""
-    forecast, true = np.concatenate(moments).mean(0)
+    forecast, true, in_range = np.concatenate(moments).mean(0)
     centred = np.concatenate([np.subtract(each, np.mean(each, 0)) for each in moments])
-    return f"{forecast:.2f} / {true:.2f}, r {np.corrcoef(centred.T)[0, 1]:.2f}"
+    return f"{forecast:.2f} / {true:.2f}, r {np.corrcoef(centred.T)[0, 1]:.2f}, {in_range:.0%}"
 
 
 def show(name, found):
@@ -155,7 +161,7 @@ def show(name, found):
 def accuracy(orders):
     heading(
         "plant",
-        "one machine down: days of slip, forecast / true",
+        "one machine down: days of slip, forecast / true, r, within p10 to p90",
         "the whole centre down",
         "bottleneck: of next week / of the open orders",
         "quotes kept when busy, 50 / 80 / 95%",

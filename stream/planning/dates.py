@@ -5,6 +5,7 @@ what it gives without. Both have the same luck, so whatever the scenario does no
 """
 
 from functools import cached_property
+from itertools import compress
 from math import inf
 
 import numpy as np
@@ -25,6 +26,7 @@ from floorcast.stream.planning.situation import Situation
 
 LEAST_CHANGE = HOUR
 """An order that moves by less is not listed among the gains and losses."""
+EARLY_RUN = 0.1
 _SHARES = np.diff(np.r_[0, (LEVELS[1:] + LEVELS[:-1]) / 2, 1])  # What each quantile stands for.
 
 
@@ -56,11 +58,7 @@ class OrderDates:
         work = moved = plain.hours.work_between(own.start, own.finish, own.own_steps)
         current = own
         if plain.simulation.floor.centres:
-            before, after, walk = self._simulated(plain, scenario)
-            # A gain is a share of the work that is left, so that it cannot exceed that.
-            moved = np.where(
-                after < before, work * (after + 1) / (before + 1), work + after - before
-            )
+            moved, walk = self._moved_work(work, plain, scenario)
             current = own._replace(walked_rows=np.arange(len(times)), walk=walk)
 
         was, will_be = self._on_clock(plain, work), self._on_clock(scenario, moved)
@@ -71,25 +69,42 @@ class OrderDates:
         current = current._replace(finish=finish, late_probability=risk)
         return OrderDates(scenario, current, self._threshold)
 
-    def _simulated(self, plain: Situation, scenario: Situation) -> tuple[Floats, Floats, Walk]:
-        """Each order's work to its end without the scenario and with it, and its walk with it."""
+    def _moved_work(
+        self, work: Floats, plain: Situation, scenario: Situation
+    ) -> tuple[Floats, Walk]:
+        """The quantiles of the work to each order's end under the scenario, and its walk there."""
         starts, own = self.current.start, self.situation
         is_held = np.array([each.held for each in own.times])
         walk = scenario.walk(scenario.jobs, starts, is_held)
         before = plain.walk(own.jobs, starts, is_held).next_and_last()[1]
-        after = walk.next_and_last()[1]
-        # A snapshot blurs the edge of an outage, so an order that is in both runs is read off them.
-        plain_rows = plain.rows_of(own.cases)
-        takes_part = (scenario.first_steps >= 0) & (
-            np.append(plain.first_steps, -1)[plain_rows] >= 0
+        after, earliest = walk.next_and_last()[1], walk.next_and_last()[1]
+        rows = np.flatnonzero(scenario.first_steps >= 0)
+        ends = scenario.ends(rows, starts[rows])
+        earliest[rows] = np.quantile(ends, EARLY_RUN, axis=0)
+
+        # A snapshot blurs the edge of an outage, so an order that is in both is read off the runs.
+        was_running = set(map(id, compress(plain.cases, plain.first_steps >= 0)))
+        is_same = np.array([id(own.cases[row]) in was_running for row in rows], bool)
+        same, runs, places = (
+            rows[is_same],
+            min(len(ends), len(plain.turns)),
+            plain.rows_of(own.cases),
         )
-        rows = np.array(
-            [r for r in np.flatnonzero(takes_part) if own.cases[r] is plain.cases[plain_rows[r]]],
-            int,
-        )
-        ends = plain.ends(plain_rows[rows]), scenario.ends(rows)
-        before[rows], after[rows] = (each[: min(map(len, ends))].mean(0) for each in ends)
-        return before[:, None], after[:, None], walk
+        before[same] = _middle(plain.ends(places[same], starts[same])[:runs])
+        after[same] = _middle(ends[:runs, is_same])
+        # A new order has no forecast on the board, so its runs count as far as the floor is proven.
+        if (is_new := places[rows] < 0).any():
+            new, share = rows[is_new], plain.simulation.floor.remaining.share
+            before[new] += share * (work[new, MEDIAN] - before[new])
+            after[new] = _middle(ends[:, is_new]) + share * plain.unseen_work
+
+        delay, median = (after - before)[:, None], work[:, [MEDIAN]]
+        # The range widens as a sum of chance waits does, but no luck gets an order past an outage.
+        later = median + delay + (work - median) * np.sqrt(1 + delay.clip(0) / (median + HOUR))
+        later = np.maximum(later, np.minimum(earliest[:, None], work + 2 * delay))
+        # A gain is a share of the work that is left, so that it cannot exceed that.
+        sooner = work * ((after + 1) / (before + 1))[:, None]
+        return np.where(delay < 0, sooner, later), walk
 
     def _on_clock(self, situation: Situation, work: Floats) -> tuple[Floats, Floats]:
         """The finishes and the risks that this work has in the situation's working hours."""
@@ -116,6 +131,12 @@ class OrderDates:
     def lateness(self) -> Lateness:
         days = round(float(self.days_late.sum()), 2)
         return Lateness(int(self.counts.sum()), int(self.is_late.sum()), days)
+
+
+def _middle(ends: Floats) -> Floats:
+    """The mean of the runs without their extremes, since a finish is dated by its median."""
+    left_out = len(ends) // 5
+    return np.asarray(np.sort(ends, axis=0)[left_out : len(ends) - left_out].mean(0))
 
 
 class Differences:

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from floorcast.eventlog.arrays import Bools, Floats, Ints
-from floorcast.eventlog.durations import DAY
+from floorcast.eventlog.durations import DAY, WEEK
 from floorcast.eventlog.working_time import WorkingTime
 from floorcast.models.floor.jobs import Job, JobMaker, JobTable
 from floorcast.models.floor.machines import MachineState
@@ -114,11 +114,11 @@ class Situation:
         came = self.turns["arrived"].clip(self.worked(self.clock.timestamp()))
         return np.asarray((self.turns["taken"] - came).clip(0).mean(0))
 
-    def ends(self, rows: Ints) -> Floats:
-        """[runs, rows]: the work from now to these orders' ends. They must have taken part."""
+    def ends(self, rows: Ints, starts: Floats) -> Floats:
+        """[runs, rows]: the work from `starts` to the ends of orders that have taken part."""
         lasts = np.flatnonzero(self.runs.steps["is_last"])
         ended = self.turns["ended"][:, lasts[lasts.searchsorted(self.first_steps[rows])]]
-        return np.asarray((ended - self.worked(self.clock.timestamp())).clip(0))
+        return np.asarray((ended - self.worked(starts)).clip(0))
 
     @property
     def first_waits(self) -> Floats:
@@ -128,6 +128,20 @@ class Situation:
     @cached_property
     def snapshot(self) -> Snapshot:
         return replace(self.simulation.snapshot(self.start, self.runs), fresh_seconds=inf)
+
+    @cached_property
+    def unseen_work(self) -> float:
+        """How long an order is on the floor before the log shows it, if no releases are sent.
+
+        The orders of so long are ahead of a new one, and are in no run.
+        """
+        floor, later = self.simulation.floor, self.clock.timestamp() + WEEK
+        if not floor.new_orders or any(case.summary.order_time for case in self.cases):
+            return 0
+        maker = JobMaker(floor)
+        jobs = [maker.job("", later, inf, o.route[:1], o.attributes) for o in floor.new_orders]
+        walk = self.walk(jobs, np.full(len(jobs), later), np.zeros(len(jobs), bool))
+        return float(walk.ends().mean())
 
     def walk(self, jobs: list[Job], starts: Floats, is_held: Bools) -> Walk:
         """An order that is on hold walks as if it were released at its start."""
