@@ -53,7 +53,7 @@ class Downtime:
         """The horizon, put off by the outages that begin before it and end in sight."""
         usual = horizon
         for start, end, _ in sorted({each for own in self._periods for each in own}):
-            if start < horizon and 0 < end < horizon + 4 * WEEK:
+            if start < horizon and max(start, 0) < end < horizon + 4 * WEEK:
                 horizon = max(horizon, end + usual)
         return horizon
 

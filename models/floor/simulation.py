@@ -127,7 +127,7 @@ class Simulation:
         no_job = JobTable.of([Job(0, 0, 0, 0, b"")])
         self.snapshot(FloorNow(0, [], {}, (), hours)).walk(no_job, no_job.arrival, hours)
 
-    def run(self, now: FloorNow, count: int = RUNS, least_horizon: float = 0) -> Runs:
+    def run(self, now: FloorNow, count: int = RUNS, fixed_horizon: float = 0) -> Runs:
         """Runs the floor on so many times, or fewer if it is very full."""
         origin = float(now.hours.worked(now.time))
         booked, weight = self._taking_part(now)
@@ -138,7 +138,7 @@ class Simulation:
         present = self._steps(jobs, queue_of, able)
         present["work"] *= np.where(present["queue"] < 0, 1, weight)
         machines, horizon = self._machine_table(now, origin), self._horizon(present, able)
-        periods, horizon = self._downtime(now, max(horizon, least_horizon))
+        periods, horizon = self._downtime(now, horizon, fixed_horizon)
         patterns, gap = self._patterns, self.floor.arrival_gap
         new_count = min(int(horizon / gap), MOST_NEW_ORDERS) if len(patterns) else 0
         size = len(present) + new_count * len(patterns) / max(patterns["is_last"].sum(), 1)
@@ -218,12 +218,12 @@ class Simulation:
             return [self._machine_of[name_code(name)]]
         return [number for number, centre in enumerate(self._centres) if centre.name == name]
 
-    def _downtime(self, now: FloorNow, horizon: float) -> tuple[np.ndarray, float]:
+    def _downtime(self, now: FloorNow, horizon: float, fixed: float) -> tuple[np.ndarray, float]:
         """The machines' periods, and the horizon that they call for."""
         downtime = Downtime(len(self.machines), now.time, now.hours)
         for each in now.availability:
             downtime.declare(each, self.machines_named(each.resource) if each.resource else ())
-        horizon = downtime.outages_end(horizon)
+        horizon = fixed or downtime.outages_end(horizon)
         downtime.add_idle_hours(
             self.floor.centres, now.machines.values(), self.floor.period, horizon
         )

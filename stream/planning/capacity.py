@@ -124,14 +124,18 @@ def _days(situation: Situation, zone: ZoneInfo) -> list[list[CentreDay]]:
 
 
 def _is_manned(situation: Situation, slots: Floats) -> Bools:
-    """[machines, slots]: whether the plant's hours and the availability messages let it work."""
-    is_open = situation.worked(slots + 1) > situation.worked(slots)
-    is_manned = np.tile(is_open, (len(situation.simulation.machines), 1))
+    """[machines, slots]: whether it has a shift, and is not out of work."""
+    simulation, moments = situation.simulation, situation.worked(slots)
+    is_manned = np.tile(situation.worked(slots + 1) > moments, (len(simulation.machines), 1))
+    for own, periods in zip(is_manned, situation.runs.periods, strict=False):
+        for start, end, _ in periods.tolist():
+            own[slice(*moments.searchsorted([start, end]))] = False
+    # The runs' clock stands still while the plant is closed, so those hours need the messages.
     messages = situation.floor.availability.values()
     for each in sorted(messages, key=lambda each: not each.available):  # An outage wins.
         if each.resource and each.start and each.end and not each.withdrawn:
             during = slice(*slots.searchsorted([each.start.timestamp(), each.end.timestamp()]))
-            is_manned[situation.simulation.machines_named(each.resource), during] = each.available
+            is_manned[simulation.machines_named(each.resource), during] = each.available
     return is_manned
 
 

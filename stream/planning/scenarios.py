@@ -52,7 +52,8 @@ def with_orders(plain: Situation, messages: Sequence[ScenarioMessage], engine: E
         ):
             raise FloorcastError(f"message {number}: case_id: {no_such_order(message.case_id)}")
     rows = [orders[case_id] for case_id in sorted(orders)]
-    return changed(plain, cases=[case for case, _ in rows], jobs=[job for _, job in rows])
+    cases, jobs = [case for case, _ in rows], [job for _, job in rows]
+    return changed(plain, cases=cases, jobs=jobs, plain=plain)
 
 
 def with_moves(before: Situation, messages: Sequence[ScenarioMessage]) -> Situation:
@@ -81,7 +82,7 @@ def with_moves(before: Situation, messages: Sequence[ScenarioMessage]) -> Situat
     if floor is not simulation.floor:
         simulation = type(simulation)(floor)
     state = replace(before.floor, availability=known)
-    return changed(before, floor=state, simulation=simulation, jobs=jobs)
+    return changed(before, floor=state, simulation=simulation, jobs=jobs, plain=before)
 
 
 def no_such_order(case_id: str) -> str:
@@ -129,6 +130,8 @@ def _with_machines(floor: FloorModel, extra: ExtraMachine) -> FloorModel:
         own = operations[activity].machines
         if extra.like in own or extra.like not in centre.machines:
             operations[activity] = operations[activity].model_copy(update={"machines": own + names})
-    grown = centre.model_copy(update={"machines": centre.machines + names})
+    off = centre.off_hours.get(extra.like if extra.like in centre.machines else centre.machines[0])
+    off_hours = centre.off_hours | dict.fromkeys(names if off else (), off)
+    grown = centre.model_copy(update={"machines": centre.machines + names, "off_hours": off_hours})
     centres = [grown if each is centre else each for each in floor.centres]
     return floor.model_copy(update={"operations": operations, "centres": centres})

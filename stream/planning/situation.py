@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 DAYS_AHEAD = 14
 RUNS = 30  # A difference needs more runs than a forecast does.
-LEAD_TIMES_AHEAD = 4  # New orders come for so long, since an order that is held up meets more.
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,8 @@ class Situation:
     cases: list[Case]
     """Those that have not ended, by id."""
     jobs: list[Job]
+    plain: "Situation | None" = None
+    """Under a scenario, the floor as it is."""
 
     @cached_property
     def hours(self) -> WorkingTime:
@@ -86,10 +87,16 @@ class Situation:
         return self.hours.worked(moments) - self.hours.worked(self.start.time)
 
     @cached_property
+    def horizon(self) -> float:
+        """For how long new orders come. That delays some orders, so a scenario has the same."""
+        if self.plain:
+            return self.plain.horizon
+        last_day = float(self.worked(self.clock.timestamp() + (DAYS_AHEAD + 1) * DAY))
+        return max(last_day, self.simulation.run(self.start, 1).horizon)
+
+    @cached_property
     def runs(self) -> "Runs":
-        last_day = self.worked(self.clock.timestamp() + (DAYS_AHEAD + 1) * DAY)
-        horizon = max(float(last_day), LEAD_TIMES_AHEAD * self.simulation.floor.lead_time)
-        return self.simulation.run(self.start, RUNS, horizon)
+        return self.simulation.run(self.start, RUNS, self.horizon)
 
     @cached_property
     def first_steps(self) -> Ints:

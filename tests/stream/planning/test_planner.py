@@ -81,6 +81,11 @@ def test_a_scenario_that_touches_nothing_changes_nothing(planner, bottleneck):
         assert planner.outlooks(scenario) == planner.outlooks()
 
 
+def test_an_outage_while_the_plant_is_closed_changes_nothing(planner):
+    weekend = Availability(NOW, False, NOW + DAY * 3, NOW + DAY * 4, "Shipping 1")
+    assert planner.outlooks([weekend]) == planner.outlooks()
+
+
 def test_no_question_changes_the_engine_or_a_later_answer(engine, bottleneck, usual):
     before, held = stored(engine), Order(bottleneck.queue[0].case_id, NOW, status="held")
     planner = Planner(engine, engine.floor, map(engine.case, engine.cases), NOW)
