@@ -46,7 +46,7 @@ class Downtime:
             if message.available:
                 self._periods[number].append((start, start, ends - counts_from - (end - start)))
                 self._extra_shifts[number].append((begins, ends))
-            else:
+            elif start < end:  # An outage while the plant is closed costs no work.
                 self._periods[number].append((start, end, 0))
 
     def outages_end(self, horizon: float) -> float:
