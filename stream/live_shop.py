@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def past_and_future() -> tuple[list[Event], list[Event]]:
     """The second has only orders that the first lacks, so that live accuracy is on unseen ones."""
-    events = simulate(cases=CASES_A_HALL)
+    events = simulate(cases=CASES_A_HALL, swings=True)
     begun = {event.case_id for event in events[:PAST_EVENTS]}
     return events[:PAST_EVENTS], [event for event in events if event.case_id not in begun]
 
