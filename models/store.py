@@ -112,9 +112,14 @@ class ModelStore:
             model.blend = Blend.from_arrays(arrays)
             model.load_state_dict(tensors)
         model.version, model.saved = version, description.saved
-        model.training_sample = cache(partial(self._training_sample, version))
+        model.training_sample = cache(partial(self.training_sample, version))
         _loaded_from[model] = self
         return model.for_serving(pick_device(device, card.config))
+
+    def training_sample(self, version: str) -> TrainingSample:
+        with self._reading(version):
+            packed = self._files.cat_file(self._path(version, "cases.msgpack.gz"))
+            return msgspec.msgpack.decode(gzip.decompress(packed), type=TrainingSample)
 
     def add(self, model: "Model", origin: str = BY_HAND) -> str:
         """Writes a version, and returns its number. Nothing serves it yet."""
@@ -220,11 +225,6 @@ class ModelStore:
                 f"{self.place} has no version {version}; it has {', '.join(versions) or 'none'}"
             )
         self.load(version, "cpu")
-
-    def _training_sample(self, version: str) -> TrainingSample:
-        with self._reading(version):
-            packed = self._files.cat_file(self._path(version, "cases.msgpack.gz"))
-            return msgspec.msgpack.decode(gzip.decompress(packed), type=TrainingSample)
 
     def _pointer(self, name: str) -> str | None:
         try:

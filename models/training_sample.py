@@ -33,8 +33,12 @@ class TrainingSample(Struct):
 
 
 def case_hash(trace: Trace) -> int:
+    return start_hash(trace[0].case_id, trace[0].timestamp.timestamp())
+
+
+def start_hash(case_id: str, first_step: float) -> int:
     """A hash of a case's id and start, since plants use an order number again."""
-    name = f"{trace[0].case_id}/{trace[0].timestamp.timestamp():.0f}"
+    name = f"{case_id}/{first_step:.0f}"
     return int.from_bytes(blake2b(name.encode(), digest_size=8).digest())
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from floorcast.eventlog.durations import DAY
 from floorcast.models.store import store_of
+from floorcast.stream.board.learned_orders import is_learned
 from floorcast.stream.board.order import inferred_end
 from floorcast.stream.board.proof import Proof, proof
 from floorcast.stream.board.ranking import Ranking
@@ -52,6 +53,8 @@ class Accuracy(Struct):
     warnings: WarningAccuracy | None
     drift: str | None
     """The open drift alert's message."""
+    learned_orders: int
+    """These were sent as live, but do not count, since the model had been trained on them."""
     min_orders: int = MIN_ORDERS
 
 
@@ -64,6 +67,9 @@ def accuracy(ranking: Ranking, settings: BoardSettings, engine: Engine | None) -
         done.append("dormant")
     finish = pl.when(pl.col("state").is_in(done)).then("booked")
     orders = ranking.orders.with_columns(finish=finish, end=finish.otherwise(ranking.clock))
+    # A learned order still tells the usual lead time, but none of its forecasts is scored.
+    learned = is_learned(orders, store)
+    orders = orders.with_columns(pl.when(~learned).then(pl.col("live_since", "first_p90")))
     counted = orders.filter(~pl.col("cancelled"))
     dated = _latest(counted, "first_p90", ranking.clock)
     due = _latest(counted.filter(pl.col("due") > pl.col("live_since")), "due", ranking.clock)
@@ -72,6 +78,7 @@ def accuracy(ranking: Ranking, settings: BoardSettings, engine: Engine | None) -
         _dates(dated) if len(dated) >= MIN_ORDERS else None,
         _warnings(due) if len(due) >= MIN_ORDERS else None,
         ranking.drift,
+        int(learned.sum()),
     )
 
 

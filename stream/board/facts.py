@@ -26,6 +26,7 @@ TEXTS = (
     "resource",
     "next_step",
     "alerts",
+    "first_model",
 )
 NUMBERS = (
     *("began", "booked", "due", "quiet_until"),
@@ -101,6 +102,7 @@ def _row(case: Case, late_threshold: float) -> tuple[object, ...]:
         json.encode(values).decode(),
         *steps,
         " ".join(dict.fromkeys(alert.kind for alert in alerts)),
+        case.first_forecast.model if case.first_forecast else None,
         began,
         case.prediction.timestamp.timestamp(),
         min(case.due.timestamp(), LATEST) if case.due else None,

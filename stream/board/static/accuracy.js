@@ -8,7 +8,7 @@ const OUTCOME_TONES = { better: "green", worse: "red" };
 
 export function accuracyPage() {
   const node = h("div");
-  function draw({ proof, dates, warnings, drift }) {
+  function draw({ proof, dates, warnings, drift, learned_orders }) {
     const { source, about, record } = proof;
     const [verdict, ...findings] = record?.summary ?? ["It is too early to say how accurate the forecasts are"];
     const live = [
@@ -19,7 +19,8 @@ export function accuracyPage() {
     show(node,
       h("div.headline", null,
         source && h(`span.pill.${source === "live" ? "green" : "blue"}`, null, source === "live" ? "Live results" : "Backtest, not live results"),
-        h("h1", null, verdict), h("p", null, withCode(about))),
+        h("h1", null, verdict), h("p", null, withCode(about),
+          learned_orders > 0 && ` Live results leave out ${count(learned_orders, "order")} that the model had been trained on.`)),
       drift && h("p.fault", null, `Take the forecasts with care until the model has been retrained. ${drift}`),
       record && (record.verdict === "too few orders" ? h("p", null, withCode(findings[0])) : comparison(proof, findings)),
       record && card("How it was tested", record.notes.map((note) => h("p", null, withCode(note)))),

@@ -8,7 +8,10 @@ from stories import DAY, HOUR, MONDAY, Story, flange
 
 from floorcast.eventlog import Event, LogFormat, read_log
 from floorcast.eventlog.end_rule import InferredEnd
+from floorcast.eventlog.history import settled_traces
 from floorcast.eventlog.log_format import EndQuantity
+from floorcast.models import ModelStore
+from floorcast.models.training_sample import TrainingSample, case_hashes
 from floorcast.stream.backtest.wording import NAMES
 from floorcast.stream.board.accuracy import accuracy
 from floorcast.stream.board.facts import facts_of
@@ -50,6 +53,27 @@ def test_live_forecasts_count_whoever_loaded_the_first_steps(model, busy_shop):
     assert [score.error, score.rival_error] == pytest.approx(
         list(map(fmean, zip(*errors, strict=True)))
     )
+
+
+def test_the_training_log_is_never_live_results_even_under_a_later_version(
+    model_store, shop_events, busy_shop, tmp_path
+):
+    store = ModelStore(model_store).copy_to(tmp_path / "model")
+    story = Story(store.load("1", "cpu"))
+    past = shop_events[: len(busy_shop)]
+    story.send(*past)
+    found = accuracy_of(story)
+    assert (found.proof.source, found.dates, found.warnings) == (None, None, None)
+    assert found.learned_orders == len({event.case_id for event in past})
+
+    # The second version has learned the orders that the first one forecast live.
+    story.send(*(live := [replace(event, case_id=f"new {event.case_id}") for event in busy_shop]))
+    before, later = accuracy_of(story), store.load("1", "cpu")
+    traces = settled_traces(live)
+    later.training_sample = lambda: TrainingSample(traces, [], case_hashes(traces).tobytes())
+    story.engine.use(store.load(store.add(later), "cpu"), None)
+    assert before.proof.source == "live" and before.learned_orders == found.learned_orders
+    assert accuracy_of(story) == before
 
 
 def test_a_large_plant_is_not_judged_by_its_orders_first_days_alone(model, busy_shop, monkeypatch):
