@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
-from floorcast.eventlog import Event
+from floorcast.eventlog import Availability, Event
 from floorcast.eventlog.durations import DAY
 from floorcast.eventlog.working_time import WorkingTime
 from floorcast.models import Model
@@ -115,6 +115,11 @@ class FloorQueues:
 
     def is_due_after(self, message: object) -> bool:
         return isinstance(message, Event) and message.timestamp.timestamp() >= self.due_at
+
+    def is_due_before(self, following: object) -> bool:
+        """On a large floor a snapshot is slow, so availability messages in a row share one."""
+        can_wait = len(self.jobs) > MAX_REVIEWED and isinstance(following, Availability)
+        return self.due_at == -inf and not can_wait
 
     def renew_at_once(self) -> None:
         """The snapshot itself says that it is due, so a restart does not forget that."""

@@ -126,7 +126,8 @@ class Engine:
                     answer(run)
                 run = []
                 self._take_availability(index, message, step)
-                if queues.due_at == -inf:
+                following = messages[index + 1] if index + 1 < len(messages) else None
+                if queues.is_due_before(following):
                     answer([])
             else:
                 run.append((index, message))

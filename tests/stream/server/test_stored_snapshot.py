@@ -158,3 +158,14 @@ def test_a_batch_dates_only_a_share_of_a_large_floor_for_a_new_model(
     engine.use(floor_model, None)
     step = engine.step(messages[-20:], messages[-1].timestamp)
     assert len(step.changed) <= 20 + 3 and not engine.is_settled
+
+
+def test_on_a_large_floor_outages_in_a_row_share_a_snapshot(floor_model, messages, monkeypatch):
+    now, one_by_one, at_once = messages[-1].timestamp, Engine(floor_model), Engine(floor_model)
+    outages = [Availability(now, False, now, now + timedelta(9), f"Lathe {n}") for n in (1, 2)]
+    for engine in one_by_one, at_once:
+        engine.step(messages, now)
+    assert one_by_one.step(outages, now).snapshots == 2
+    monkeypatch.setattr(queues, "MAX_REVIEWED", 2)
+    assert at_once.step(outages, now).snapshots == 1
+    assert at_once.floor.snapshot == one_by_one.floor.snapshot
