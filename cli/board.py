@@ -9,7 +9,9 @@ from floorcast.cli.options import Broker, Config, Device, Host, Port, Rules, Top
 
 Model = Annotated[
     str | None,
-    Option(envvar="FLOORCAST_MODEL", help="The workers' model: adds explanations and routes."),
+    Option(
+        envvar="FLOORCAST_MODEL", help="The workers' model: adds planning, explanations and routes."
+    ),
 ]
 
 
@@ -20,7 +22,9 @@ def board(
     topic_prefix: TopicPrefix = None,
     host: Host = None,
     port: Port = None,
-    timezone: Annotated[str | None, Option(help="The plant's; unless set, the model's.")] = None,
+    timezone: Annotated[
+        str | None, Option(help="The plant's zone; the model's unless set.")
+    ] = None,
     device: Device = None,
     config: Config = None,
 ) -> None:

@@ -14,7 +14,9 @@ def demo(
     seconds: Annotated[
         float | None, Option(min=0, help="Stop after so long. Unless set, Ctrl+C stops it.")
     ] = None,
-    port: Annotated[int, Option(min=0, max=65535, help="If it is taken, any other.")] = 8000,
+    port: Annotated[
+        int, Option(min=0, max=65535, help="The board's port; any other if it is taken.")
+    ] = 8000,
     browser: Annotated[bool, Option(help="From a terminal, open the board.")] = True,
     device: Device = "auto",
 ) -> None:

@@ -16,7 +16,9 @@ models = Typer(help="See a model's versions, and choose the one to serve.", no_a
 @models.command("list")
 def list_versions(
     model: ModelStore,
-    decisions: Annotated[int, Option(min=0, help="How many of the trainer's to show.")] = 10,
+    decisions: Annotated[
+        int, Option(min=0, help="How many of the trainer's decisions to show.")
+    ] = 10,
 ) -> None:
     """Show the versions, whether their floor counts, and what the trainer has decided."""
     from floorcast import models
@@ -49,7 +51,9 @@ def _floor_note(card: "Raw") -> str:
 
 
 @models.command()
-def promote(version: str, model: ModelStore) -> None:
+def promote(
+    version: Annotated[str, Argument(help="The version to serve.")], model: ModelStore
+) -> None:
     """Serve this version. It ends a rollback, so the trainer goes on from here."""
     from floorcast import models
 
@@ -60,7 +64,9 @@ def promote(version: str, model: ModelStore) -> None:
 @models.command()
 def rollback(
     model: ModelStore,
-    version: Annotated[str | None, Argument(help="The one before, unless given.")] = None,
+    version: Annotated[
+        str | None, Argument(help="The version to serve; the one before unless given.")
+    ] = None,
 ) -> None:
     """Serve an earlier version until the next `promote` or `train`, whatever the trainer finds."""
     from floorcast import models

@@ -21,16 +21,34 @@ def routes(
     pnml: Annotated[Path | None, Option(help="Also write it as a Petri net.")] = None,
     threshold: Annotated[
         float | None,
-        Option(min=0, max=1, help="The least probability of a branch.", rich_help_panel=_TREE),
+        Option(
+            min=0,
+            max=1,
+            help="The least probability of a branch; 0.2 unless set.",
+            rich_help_panel=_TREE,
+        ),
     ] = None,
     max_depth: Annotated[
-        int | None, Option(min=1, max=60, help="Steps in a route.", rich_help_panel=_TREE)
+        int | None,
+        Option(
+            min=1,
+            max=60,
+            help="The most steps in a route; as in the log's longest unless set.",
+            rich_help_panel=_TREE,
+        ),
     ] = None,
     max_branches: Annotated[
-        int | None, Option(min=1, max=10, help="Branches after a step.", rich_help_panel=_TREE)
+        int | None,
+        Option(
+            min=1,
+            max=10,
+            help="The most branches after a step; 3 unless set.",
+            rich_help_panel=_TREE,
+        ),
     ] = None,
     max_routes: Annotated[
-        int | None, Option(min=1, max=64, help="Routes in all.", rich_help_panel=_TREE)
+        int | None,
+        Option(min=1, max=64, help="The most routes in all; 16 unless set.", rich_help_panel=_TREE),
     ] = None,
     device: Device = None,
     config: Config = None,

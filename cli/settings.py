@@ -28,9 +28,15 @@ class Settings(BaseSettings, EngineSettings, KafkaSettings, ServerSettings, Trai
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__")
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where the weights and the cases' model state are held. `auto` takes a GPU, if there is one,
+    only for a preset with attention or a chart."""
     floor: FloorSettings | None = None
+    """Corrections to the floor that is learned from the log. The trainer and `backtest --model`
+    keep to those that a model was trained with."""
     keep_attributes: list[str] = []
+    """Columns to train on although they look filled in afterwards."""
     rules: Path | None = None
+    """The file of the plant's rules: Declare, PNML or BPMN."""
 
     def rulebook(self, log_format: LogFormat, steps: Iterable[str]) -> "Rulebook | None":
         """The compiled `rules`, if there are any. `steps` are the plant's activities."""

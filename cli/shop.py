@@ -41,7 +41,7 @@ def run(
     topic_prefix: TopicPrefix = None,
     config: Config = None,
 ) -> None:
-    """Book the steps that follow that past, one after the other."""
+    """Book on Kafka the steps that follow the shop's past, one after the other."""
     import asyncio
 
     from floorcast.cli.settings import load_settings

@@ -34,12 +34,16 @@ class Calendar(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     shifts: tuple[str, ...] = Field(default=("00:00-24:00",), min_length=1)
+    """Times on the wall clock. A shift that ends at or before its start runs over midnight. Shifts
+    may overlap, and a gap between them is a break."""
     working_days: tuple[Weekday, ...] = Field(default=get_args(Weekday)[:5], min_length=1)
+    """Short or full English names. Every working day has the same shifts."""
     holidays: tuple[date, ...] = ()
+    """Dates on which no shift starts, and for which no step is forecast."""
     country: str | None = None
     """Adds the public holidays of a country or a part of one, such as DE or DE-BY."""
     timezone: ZoneName | None = None
-    """Unless set, the `timezone` setting."""
+    """The zone of the wall clock. Unset, it is the `timezone` setting."""
 
     @field_validator("shifts")
     @classmethod

@@ -80,11 +80,13 @@ class EndQuantity(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     activity: str
+    """The step whose bookings are added up, such as Packing."""
     done: str
     """The attribute that holds a booking's quantity."""
     ordered: str
     """The attribute that holds the quantity that was ordered."""
     share: float = Field(default=1, gt=0)
+    """The part of the ordered quantity that ends the case."""
 
 
 class LogFormat(BaseModel):
@@ -103,7 +105,8 @@ class LogFormat(BaseModel):
     attribute_paths: dict[str, str] = {}
     """Attributes by name, each with the column or dotted path that holds it."""
     attribute_types: dict[str, AttributeType] = {}
-    """What an attribute holds, where its values should not decide."""
+    """What an attribute holds, where its values should not decide: `number`, `boolean`, `date` or
+    `text`."""
     lifecycle_column: str | None = None
     """The column that says whether a row is a step's start or its completion."""
     activity_separator: str | None = Field(default=None, min_length=1)
@@ -113,6 +116,7 @@ class LogFormat(BaseModel):
     end_activities: list[str] = []
     """Activities that end a case, as `final` does."""
     end_quantity: EndQuantity | None = None
+    """Ends a case once the quantity that was ordered has been booked."""
     order_columns: dict[OrderSetting, str] = {}
     """The column of the orders file that holds each field, or "" if none does."""
     order_statuses: dict[str, Status] = {}
@@ -124,9 +128,10 @@ class LogFormat(BaseModel):
     orders_query: str | None = Field(default=None, exclude=True)
     """The SELECT that gives the orders. Without `orders`, it runs in the log's database."""
     database_password: SecretStr | None = Field(default=None, exclude=True)
-    """For a database whose URL has a user and no password."""
+    """The password for a database whose URL has a user and no password."""
     changed_column: str | None = Field(default=None, exclude=True)
-    """The query's column that says when a row was last written, or "" if none does."""
+    """The query's column that says when a row was last written, or "" if none does. Unset, it is
+    found by its name."""
     orders_sheet: str | None = None
     """The sheet of a workbook that holds the orders."""
     encoding: str | None = None
@@ -134,7 +139,7 @@ class LogFormat(BaseModel):
     sheet: str | None = None
     """The sheet of a workbook that holds the log."""
     skip_bad_rows: bool = False
-    """Leave out rows that are no valid event, where the log would be refused."""
+    """Whether to leave out rows that are no valid event, where the log would be refused."""
 
     @field_validator("encoding")
     @classmethod

@@ -25,12 +25,20 @@ class OpenOrder(Struct, omit_defaults=True, gc=False):
     """An order's forecast as of `timestamp`."""
 
     case_id: str
+    """The work order."""
     timestamp: datetime
+    """The time of the forecast: a midnight, or that of the log's last accepted message. One that is
+    no step does not count if it is over 7 days after the last step."""
     state: CaseState
+    """How the order stands."""
     due: datetime | None
+    """The due date, or null."""
     late_probability: float | None
+    """The chance of missing the due date, or null."""
     finish: Finish
+    """The dates `p10`, `p50` and `p90`."""
     steps: list[DatedStep] | None = None
+    """The remaining route, each step with its `activity` and `finish`. `--daily` leaves it out."""
 
 
 class OpenOrders:

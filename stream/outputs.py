@@ -32,27 +32,48 @@ class Prediction(Struct, omit_defaults=True, gc=False):
     """Times run from `timestamp`. They and both lists assume that the case goes on."""
 
     id: str
+    """It is the same whenever this prediction is sent again."""
     case_id: str
+    """The work order."""
     position: int
+    """How many events the case has."""
     timestamp: Timestamp
+    """The time of the latest of them."""
     model: str
+    """The model's version."""
     next_activities: tuple[NextActivity, ...]
+    """Up to five, the likeliest first, each with its `activity` and `probability`."""
     end_probability: float
+    """The chance that the case ends here. It is 0 until the case has met the end rule, if there is
+    one."""
     next_event_seconds: Quantiles
+    """The time to the next step, as `p10`, `p50` and `p90`."""
     remaining_seconds: Quantiles
+    """The time to the last step, in the same form."""
     late_probability: float | None
+    """The chance that the case goes on and finishes after its due date. It is 1 once that has
+    passed, and null if there is none."""
     suffix: tuple[RouteStep, ...]
+    """The remaining route, of at most 200 steps."""
     compliant: bool | None
+    """Whether the case and its suffix keep the rules. It is null if there are none."""
     remaining_working_seconds: Quantiles | None = None
+    """The remaining time in working time. It is there only with a calendar."""
 
 
 class Alert(Struct, omit_defaults=True, gc=False):
     id: str
+    """It is the same whenever this alert is delivered again."""
     kind: str
+    """What it is about, such as `late_risk` or `stalled`."""
     status: AlertStatus
+    """An alert is raised once, and resolved when it no longer holds."""
     case_id: str
+    """The work order. It is empty for `feed_silent`."""
     timestamp: Timestamp
+    """The event time. A resolve is never dated before its raise."""
     message: str
+    """The facts in a sentence."""
     rule: str | None = None
     """The rule that a rule alert is about, as its file spells it."""
 

@@ -26,12 +26,14 @@ class FloorSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     machines: dict[str, NamesOrCount] = {}
-    """Its machines, or their number if the log names none. With [] it never queues."""
+    """An activity's machines, or their number if the log names none. With [] it never queues."""
     served_by: dict[str, ServedBy] = {}
+    """Who goes first among orders of one priority: `arrival` or `due`."""
     batch: dict[str, Count] = {}
     """How many orders a machine takes at once."""
     priority: str | None = None
-    """The attribute that lets an order jump the queues, or "" for none."""
+    """The only attribute that may let an order jump the queues, or "" for none. The order of its
+    values, of which there may be ten, is still learned."""
 
     def check_activities(self, activities: Collection[str]) -> None:
         for table in TABLES:

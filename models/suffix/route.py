@@ -9,9 +9,11 @@ class RouteStep(Struct, frozen=True, omit_defaults=True, gc=False):
     """A step of a forecast route."""
 
     activity: str
+    """The step."""
     resource: str | None
+    """The machine or person that is expected, or null."""
     seconds: float | None = None
-    """From the prediction's timestamp until the step is completed."""
+    """The time from the prediction's timestamp until the step is completed."""
     attributes: dict[str, Value] | None = None
     """Values that a rule asks of the step."""
 

@@ -57,8 +57,11 @@ class PlantStatus(Struct):
 
 class AlertAnswer(BaseModel, extra="forbid"):
     case_id: str
+    """The work order."""
     alert_id: str
+    """The open alert."""
     snooze_hours: float | None = Field(default=None, gt=0, le=24 * 366)
+    """Puts the alert off for so many hours of event time."""
 
 
 @contextmanager
@@ -107,6 +110,7 @@ def _plant_routes(
 
     @router.get("/plant", responses=gives(PlantStatus))
     async def plant() -> Response:
+        """The clock, the time zone, the model's version and its inferred end rule."""
         engine, clock = records.engine(), moment(records.clock())
         version = engine.model.version if engine else None
         end = str(inferred) if engine and (inferred := inferred_end(engine)) else None
@@ -114,7 +118,7 @@ def _plant_routes(
 
     @router.get("/orders", responses=gives(Listing))
     async def orders(asked: Annotated[PagedOrderFilter, Query()]) -> Response:
-        """By status unless `sort` is given. Quiet and finished ones come by their last booking."""
+        """A page of the list of orders. Quiet and finished ones come by their last booking."""
         ranking = await follower.ranking(asked.pause)
         return json_reply(await asyncio.to_thread(listing, ranking, asked))
 
@@ -143,6 +147,7 @@ def _plant_routes(
 
     @router.get("/accuracy", responses=gives(Accuracy))
     async def recent_accuracy() -> Response:
+        """The figures of the Accuracy page."""
         ranking, engine = await follower.ranking(), records.engine()
         return json_reply(await asyncio.to_thread(accuracy, ranking, settings, engine))
 
@@ -154,6 +159,7 @@ def _order_routes(records: CaseRecords, settings: BoardSettings, schemas: Schema
 
     @router.get("/order", responses={200: schemas.reply("", OrderView)})
     async def order(case_id: str) -> Response:
+        """An order's page: its forecast, route, steps, alerts and rules."""
         clock, case = moment(records.clock()), stored_case(records, case_id)
         floor = records.floor()
         return json_reply(order_view(case, clock, floor, settings, records.engine()))

@@ -36,8 +36,9 @@ class AvailabilityForm(BaseModel, extra="forbid", use_attribute_docstrings=True)
     available: bool
     """False for a closure or a breakdown, and true for an extra shift."""
     start: datetime
-    """A time with no offset is in the plant's zone."""
+    """The start of the period. A time with no offset is in the plant's zone."""
     end: datetime
+    """The end of the period."""
 
     def message(self, clock: datetime, zone: ZoneInfo) -> Availability:
         start, end = (each.replace(tzinfo=each.tzinfo or zone) for each in (self.start, self.end))
@@ -89,7 +90,7 @@ def availability_routes(records: CaseRecords, timezone: str, schemas: Schemas) -
 
     @router.post("", status_code=202, responses={202: accepted})
     async def add(form: AvailabilityForm) -> Response:
-        """Forecasts and alerts follow it. If the same is in force already, that is the answer."""
+        """Adds an entry, which forecasts and alerts follow, unless the same is in force."""
         message = replace(checked(form), event_id=BOARD_PREFIX + token_hex(6))
         listed, new = _listed(records), _entry(message.event_id or "", message)
         for each in listed:

@@ -27,8 +27,9 @@ Given = Annotated[list[str], Query(default_factory=list, description="Each as NA
 
 class WhatIf(BaseModel, extra="forbid"):
     case_id: str
+    """The work order."""
     changes: dict[str, str | float] = Field(min_length=1, max_length=MAX_ATTRIBUTES)
-    """These are attributes, and the next machine as `resource`."""
+    """New values by attribute, and the next machine as `resource`."""
 
 
 class AttributeChoice(Struct):
@@ -78,6 +79,7 @@ class Explainer:
 
         @router.get("/routes.svg", response_class=Response)
         async def graph(given: Given) -> Response:
+            """The same routes as a drawing."""
             found = await self._questions.answer(self._key_routes, self._model(), tuple(given))
             drawing = await self._questions.answer(models.routes_svg, found)
             inert = {"Content-Security-Policy": "default-src 'none'"}

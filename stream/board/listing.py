@@ -23,7 +23,9 @@ from floorcast.stream.engine.outlook import CaseState, Finish
 
 class PagedOrderFilter(OrderFilter):
     offset: int = Field(default=0, ge=0, le=10**9)
+    """How many orders to skip."""
     limit: int = Field(default=50, ge=1, le=500)
+    """How many orders to give, up to 500."""
 
 
 class OrderRow(Struct):

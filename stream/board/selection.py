@@ -24,16 +24,24 @@ _TERM = re.compile(r'["“”„](.+?)(?:["“”](?= |$)|$)|(\S+)')
 
 class OrderFilter(BaseModel, extra="forbid"):
     group: Group = "open"
+    """The tab of the list."""
     only: Level | Literal["new alerts", "held", "cancelled"] | None = None
+    """Keeps one status, or the orders that are on hold, are cancelled or have a new alert."""
     search: str = Field(default="", max_length=600)
     """Each word or "quoted phrase" must occur in the id, an attribute, a step or a resource."""
     next_step: str | None = None
+    """Keeps the orders with this next step."""
     work_centre: str | None = None
+    """Keeps the orders whose next step is at this work centre."""
     attribute: list[Annotated[str, Field(pattern="=")]] = Field(default=[], max_length=20)
-    """NAME=VALUE."""
+    """Keeps the orders with a value, written NAME=VALUE. It may be repeated."""
     due_within_days: int | None = Field(default=None, ge=0, le=36_500)
+    """Keeps the orders that are due by then. A date that has passed counts only while the order is
+    open."""
     sort: SortKey = "status"
+    """The column to sort by. The page itself asks for `urgency`."""
     descending: bool = False
+    """Reverses the sort."""
     pause: str | None = Field(default=None, max_length=64)
     """Any name. Requests with the same one see the orders as the first of them did."""
 

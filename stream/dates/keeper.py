@@ -43,7 +43,7 @@ class DatesKeeper:
             self._targets["table"] = DatesTable(url, password, settings.dates_table, zone)
         written_at = Gauge(
             "floorcast_dates_written_timestamp_seconds",
-            "When the open orders were last written to the file or the table.",
+            "When the open orders were last written to the file or the table, or 0.",
             ["target"],
             registry=registry if self._targets else None,
         )

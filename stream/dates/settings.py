@@ -13,8 +13,10 @@ class DatesSettings(LogFormat):
     """The log's `database_password` and `decimal_comma` hold here too."""
 
     dates_file: Path | None = None
+    """A `.csv`, `.xlsx` or `.parquet` file that is kept filled with the open orders."""
     dates_url: SecretStr | None = None
-    """The database that gets the table. Such a URL often holds a password, so it is never shown."""
+    """The database that gets them as a table. The URL often holds a password, so it is never
+    shown."""
     dates_table: str = Field(
         default="floorcast_dates", pattern=r"^([A-Za-z_]\w*\.)?[A-Za-z_][A-Za-z0-9_]{0,47}$"
     )

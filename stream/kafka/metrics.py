@@ -8,7 +8,7 @@ class WorkerMetrics:
         ProcessCollector(registry=registry)
         self.lag = Gauge(
             "floorcast_kafka_lag",
-            "Records that wait in this worker's partitions.",
+            "Records that wait in this worker's partitions. One in by-case holds many messages.",
             ["topic"],
             registry=registry,
         )

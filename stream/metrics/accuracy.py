@@ -11,7 +11,7 @@ from floorcast.stream.metrics.families import counter, single
 KEPT_VERSIONS = 5
 
 # Each has a metric's name and meaning, then the field of `Totals` for each forecaster.
-_COUNTERS = [
+COUNTERS = [
     ("scored_steps", "Steps that had been forecast.", {"model": "steps"}),
     (
         "next_activity_right",
@@ -53,7 +53,7 @@ class AccuracyMetrics:
     def collect(self, engine: Engine) -> Iterator[Metric]:
         # The version in use starts at zero, or a rate would lose its first scores.
         versions = {engine.model.version: Counter[str]()} | self._totals
-        for name, meaning, fields in _COUNTERS:
+        for name, meaning, fields in COUNTERS:
             counts: dict[tuple[str, ...], float] = {
                 (version, forecaster): totals[field]
                 for version, totals in versions.items()

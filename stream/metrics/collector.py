@@ -27,10 +27,16 @@ class Metrics(Collector):
         self._parts = FloorMetrics(), self._model, AccuracyMetrics()
         self._reported: set[str] = set()
         self._events = Counter(
-            "floorcast_events", "Messages taken in, by outcome.", ["outcome"], registry=registry
+            "floorcast_events",
+            "Messages that were accepted, repeated or rejected.",
+            ["outcome"],
+            registry=registry,
         )
         self._alerts = Counter(
-            "floorcast_alerts", "Alerts sent.", ["kind", "status"], registry=registry
+            "floorcast_alerts",
+            "Alerts that were sent, by kind and by raised or resolved.",
+            ["kind", "status"],
+            registry=registry,
         )
         self._batch_size = Histogram(
             "floorcast_batch_size",
@@ -46,7 +52,7 @@ class Metrics(Collector):
         )
         self._latency = Histogram(
             "floorcast_latency_seconds",
-            "From the arrival of a batch's oldest message to its answer.",
+            "Time from the arrival of a batch's oldest message to its answer.",
             buckets=[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600],
             registry=registry,
         )

@@ -1,7 +1,8 @@
 """Makes metrics of what is read at a scrape."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
+from prometheus_client import CollectorRegistry, Gauge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 
@@ -24,3 +25,10 @@ def counter(
     for values, count in counts.items():
         family.add_metric(values, count)
     return family
+
+
+def live_gauge(
+    registry: CollectorRegistry, name: str, meaning: str, read: Callable[[], float]
+) -> None:
+    """Registers a gauge that calls `read` at each scrape."""
+    Gauge(f"floorcast_{name}", meaning, registry=registry).set_function(read)

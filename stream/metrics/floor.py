@@ -26,15 +26,25 @@ class FloorMetrics:
 
     def collect(self, engine: Engine) -> Iterator[Metric]:
         held = {"open": engine.cases.open_count, "resting": len(engine.cases.resting)}
-        yield gauge("cases", "Cases held, by state.", "state", held)
+        yield gauge("cases", "Cases that are open, or resting: ended or dormant.", "state", held)
 
         alerted = engine.alert_counts.cases
         by_kind = {kind: alerted[kind] for kind in CASE_ALERTS}
-        yield gauge("alerted_cases", "Open cases with an open alert of a kind.", "kind", by_kind)
+        yield gauge(
+            "alerted_cases",
+            "Cases that have not ended and have an open alert of a kind.",
+            "kind",
+            by_kind,
+        )
         names = sorted(rule.name for rule in (engine.rules or NO_RULES).rules)
         by_rule = Counter({name: alerted[f"{RULE_VIOLATED}:{name}"] for name in names})
         worst = dict(by_rule.most_common(MAX_RULES))
-        yield gauge("rule_breaking_cases", "Open cases that have broken a rule.", "rule", worst)
+        yield gauge(
+            "rule_breaking_cases",
+            "Open cases that have broken a rule, for the 20 rules that most have.",
+            "rule",
+            worst,
+        )
         digests = {engine.rules.digest: 1} if engine.rules else {}
         yield gauge("rules_info", "The rules in force, by their file's SHA-256.", "digest", digests)
         endings: dict[tuple[str, ...], float] = {
@@ -42,8 +52,12 @@ class FloorMetrics:
             for is_late, delivery in _DELIVERY.items()
             for is_compliant, compliance in _COMPLIANCE.items()
         }
-        meaning = "Cases that have ended, by how they fared."
-        yield counter("finished_cases", meaning, ["delivery", "rules"], endings)
+        yield counter(
+            "finished_cases",
+            "Scored cases that ended on_time, late or undated, with rules kept, broken or none.",
+            ["delivery", "rules"],
+            endings,
+        )
 
         clock = engine.floor.clock
         latest = clock.last_step if clock.last_step > -inf else None

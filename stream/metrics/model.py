@@ -26,10 +26,12 @@ class ModelMetrics:
         saved = model.saved.timestamp() if model.saved else None
         yield single("model_saved_timestamp_seconds", "When that version was stored.", saved)
         accuracy = model.card.calibration.accuracy
-        yield single("held_out_accuracy_ratio", "Its next-activity accuracy at the time.", accuracy)
+        yield single(
+            "held_out_accuracy_ratio", "Its next-activity accuracy on held-out cases.", accuracy
+        )
         yield gauge(
             "attribute_never_sent",
-            "1 for an attribute that the model leans on and no event has sent.",
+            "1 for an attribute that the model leans on and none of 100 events or more has sent.",
             "attribute",
             {name: name in never for name in model.card.leans_on},
         )

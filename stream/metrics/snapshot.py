@@ -23,13 +23,25 @@ def snapshot_metrics(engine: Engine) -> Iterator[Metric]:
         age = max(float(hours.worked(last_step) - hours.worked(snapshot.time)), 0)
         is_stale = not snapshot.is_fresh(np.array([last_step]), hours)[0]
     yield single("snapshot_stale", "1 while forecasts fall back on the usual load.", is_stale)
-    yield single("snapshot_age_seconds", "The working time from it to the latest step.", age)
+    yield single(
+        "snapshot_age_seconds", "The working time from the snapshot to the latest step.", age
+    )
 
     all_centres = snapshot.centres if snapshot else []
     centres = nlargest(MAX_CENTRES, all_centres, key=attrgetter("hours_waiting"))
     orders = {each.name: each.waiting for each in centres}
-    yield gauge("centre_orders", "Orders whose next step is here.", "centre", orders)
+    yield gauge(
+        "centre_orders",
+        "Orders whose next step is at a work centre, with those on its machines.",
+        "centre",
+        orders,
+    )
     work = {each.name: each.hours_waiting * HOUR for each in centres}
     yield gauge("centre_work_seconds", "The work of those steps.", "centre", work)
     busy = {each.name: each.busy for each in centres}
-    yield gauge("centre_busy_ratio", "The share of the next week that is taken.", "centre", busy)
+    yield gauge(
+        "centre_busy_ratio",
+        "The share of its machines' time that is taken over the next week.",
+        "centre",
+        busy,
+    )

@@ -47,8 +47,12 @@ async def open_channels(
     settings: NotifySettings, board: str, registry: CollectorRegistry
 ) -> AsyncIterator[list[Channel]]:
     """Those that are set. `board` is the URL to which their links lead."""
-    meaning, labels = "Notifications for people.", ["channel", "outcome"]
-    counter = Counter("floorcast_notifications", meaning, labels, registry=registry)
+    counter = Counter(
+        "floorcast_notifications",
+        "Messages by email, slack or teams that were delivered, retried, refused or dropped.",
+        ["channel", "outcome"],
+        registry=registry,
+    )
     channels = []
     if settings.email_to:
         deliveries = Deliveries("the mail server", counter, "email")

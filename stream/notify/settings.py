@@ -44,21 +44,34 @@ SmtpUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["smtp", "smtps"], ho
 
 class NotifySettings(WebSettings):
     slack_url: Secret[HttpUrl] | None = None
+    """A Slack app's incoming webhook."""
     slack_kinds: list[Kind] = Field(default=[DIGEST, LATE_RISK, OVERDUE, FEED_SILENT])
+    """The kinds of alert that Slack gets, and `digest` if it gets the morning digest."""
     teams_url: Secret[HttpUrl] | None = None
+    """The URL of a Teams workflow that takes webhook requests."""
     teams_kinds: list[Kind] = Field(default=[DIGEST, LATE_RISK, OVERDUE, FEED_SILENT])
+    """The same as `slack_kinds`, for Teams."""
 
     email_to: list[EmailAddress] = Field(default=[])
+    """Who gets e-mail."""
     email_from: EmailAddress | None = Field(default=None, validate_default=True)
+    """The sender's address."""
     email_kinds: list[Kind] = Field(default=[DIGEST, FEED_SILENT])
+    """The kinds of alert that are mailed, and `digest` if the digest is."""
     smtp_url: SmtpUrl | None = Field(default=None, validate_default=True)
+    """The mail server. `smtps://` uses TLS on port 465. `smtp://` uses STARTTLS where it is
+    offered, on port 25, or on 587 with a login."""
     smtp_username: str | None = None
+    """The login at the mail server."""
     smtp_password: SecretStr | None = Field(default=None, validate_default=True)
+    """That login's password. It never leaves the machine without TLS."""
     smtp_ca_file: FilePath | None = None
+    """Certificates to trust for the mail server."""
 
     digest_time: time = time(6, 30)
-    """In the plant's time zone."""
+    """When the digest is sent, in the plant's time zone."""
     digest_days: list[Weekday] = Field(default=list(get_args(Weekday)))
+    """The days that have a digest."""
     notify_seconds: float = Field(default=300, gt=0, le=86_400)
     """A channel gets at most one notification of alerts in this time."""
     board_url: HttpUrl | None = None

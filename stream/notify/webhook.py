@@ -26,7 +26,10 @@ class Webhook:
         )
         """The runner sets this."""
         outcomes = Counter(
-            "floorcast_webhook_alerts", "Alerts for the webhook.", ["outcome"], registry=registry
+            "floorcast_webhook_alerts",
+            "Alerts for the webhook that were delivered, retried, refused or dropped.",
+            ["outcome"],
+            registry=registry,
         )
         self._deliveries = Deliveries("the webhook", outcomes)
 

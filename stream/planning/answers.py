@@ -10,13 +10,15 @@ from floorcast.stream.planning.messages import Rush
 
 class CentreDay(Struct, gc=False):
     date: date
+    """The day, in the plant's zone."""
     busy: float
     """The load over the capacity, or 0 on a day with no capacity."""
     wait_hours: float
     """What a usual order would wait if it came on that day."""
     load_hours: float
+    """The work that its machines are expected to do."""
     capacity_hours: float
-    """Of all its machines together. Of the first day, only what is left counts."""
+    """The hours of all its machines together. Of the first day, only what is left counts."""
 
 
 class QueuedOrder(Struct, gc=False):
@@ -32,7 +34,9 @@ class QueuedOrder(Struct, gc=False):
 
 class CentreCapacity(Struct):
     centre: str
+    """Its name."""
     resources: list[str]
+    """Its machines."""
     waiting: int
     """The orders whose next step is here, with those that are on a machine."""
     work_hours: float | None
@@ -40,11 +44,11 @@ class CentreCapacity(Struct):
     waited_hours: float
     """How long those orders have been here, in all."""
     total_wait_hours: float | None
-    """How long all open orders will wait here. None unless the floor is proven."""
+    """How long all open orders will wait here. It is null unless the floor is proven."""
     days: list[CentreDay]
-    """Empty unless the floor is proven."""
+    """Today and the next 13 days. It is empty unless the floor is proven."""
     queue: list[QueuedOrder]
-    """The first in line comes first."""
+    """The orders that wait here, the first in line first."""
 
 
 class Capacity(Struct):

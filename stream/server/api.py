@@ -73,6 +73,7 @@ def case_routes(intake: Intake, reader: StateReader, schemas: Schemas) -> APIRou
         },
     )
     async def get_case(case_id: str) -> Response:
+        """A case's events, prediction and rule states. Percent-encode the id; slashes may stay."""
         # A sender who had no answer may be asking whether the request was applied.
         if not await intake.resumed():
             raise HTTPException(503, "a large request is yet to be finished", RETRY_SOON)

@@ -33,11 +33,15 @@ class DeadLetter(Struct):
     """An MQTT message that was rejected."""
 
     topic: str
+    """The topic on which it came."""
     received: Timestamp
+    """When it came."""
     field: str | None
+    """The field at fault, or null."""
     reason: str
+    """Why it was rejected."""
     message: str
-    """Bytes that are not UTF-8 appear as backslash escapes."""
+    """Its first 64 KiB. Bytes that are not UTF-8 appear as backslash escapes."""
 
 
 class Page(Struct, Generic[Output]):

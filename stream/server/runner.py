@@ -7,12 +7,13 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
-from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
+from prometheus_client import CollectorRegistry, ProcessCollector
 
 from floorcast.stream import Engine
 from floorcast.stream.board.api import board_on
 from floorcast.stream.board.settings import DEFAULTS, BoardSettings
 from floorcast.stream.dates.keeper import DatesKeeper
+from floorcast.stream.metrics.families import live_gauge
 from floorcast.stream.notify.digest import WallClock
 from floorcast.stream.notify.notifier import has_channels, open_notifier
 from floorcast.stream.notify.webhook import Webhook
@@ -107,7 +108,7 @@ async def running_server(
                 dates = DatesKeeper(settings, ranked, board.timezone, registry)
                 parts.callback(tasks.create_task(dates.run(*loading)).cancel)
                 schemas.add_docs(app)
-                _gauge(registry, "followers", "Open event streams.", lambda: feeds.followers)
+                live_gauge(registry, "followers", "Open event streams.", lambda: feeds.followers)
                 url = await parts.enter_async_context(serving(app, settings, DEFAULT_PORT))
                 if has_channels(settings):
                     opening = open_notifier(settings, board, cases, url, registry, wall_clock)
@@ -156,7 +157,3 @@ async def _drain(publisher: Publisher | WebhookFeed) -> None:
         async with asyncio.timeout(PUBLISH_DRAIN_SECONDS):
             while publisher.backlog():
                 await asyncio.sleep(0.05)
-
-
-def _gauge(registry: CollectorRegistry, name: str, meaning: str, read: Callable[[], float]) -> None:
-    Gauge(f"floorcast_{name}", meaning, registry=registry).set_function(read)

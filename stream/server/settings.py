@@ -24,12 +24,16 @@ class ServerSettings(SourceSettings, NotifySettings, DatesSettings):
     retained_outputs: PositiveInt = 500_000
     """How many predictions, and how many alerts, can be read back."""
     mqtt_url: MqttUrl | None = None
+    """The broker to take messages from: `mqtt://` on port 1883, or `mqtts://` on 8883."""
     mqtt_username: str | None = None
+    """The login at that broker."""
     mqtt_password: SecretStr | None = None
+    """That login's password."""
     mqtt_ca_file: FilePath | None = None
-    """For mqtts://, when the system does not trust the broker's certificate."""
+    """The certificates to trust, where the system does not trust the broker's."""
     mqtt_client_id: str | None = None
-    """Unset, one that belongs to the state folder."""
+    """The session's name, which the publishing connection ends with `-out`. Unset, it is one that
+    belongs to the state folder."""
     mqtt_topic: str = Field(default="floorcast/events", min_length=1, pattern=_TOPIC_FILTER)
     """Where events arrive; wildcards are allowed."""
     mqtt_publish: str | None = Field(default=None, pattern=r"^[^#+]*[^#+/]$")

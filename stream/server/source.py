@@ -8,9 +8,10 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Gauge
+from prometheus_client import CollectorRegistry
 
 from floorcast.eventlog import FloorcastError, LogFormat
+from floorcast.stream.metrics.families import live_gauge
 from floorcast.stream.outputs import Rejection
 from floorcast.stream.publish import Batch
 from floorcast.stream.server.intake import EngineFault, Intake, Unavailable
@@ -52,12 +53,24 @@ async def following_source(
             follower.run(learned.result())
 
     follower = SourceFollower(settings, folder, deliver, notes.get("source batches", 0))
-    for name, meaning, read in (
-        ("up", "1 if the last poll read and sent everything.", lambda: not follower.faults),
-        ("read_timestamp_seconds", "When a poll was last complete.", lambda: follower.read_at),
-        ("backlog", "Messages that are read and yet to be applied.", lambda: follower.backlog),
-    ):
-        Gauge(f"floorcast_source_{name}", meaning, registry=registry).set_function(read)
+    live_gauge(
+        registry,
+        "source_up",
+        "1 if the last poll read and sent everything.",
+        lambda: not follower.faults,
+    )
+    live_gauge(
+        registry,
+        "source_read_timestamp_seconds",
+        "When a poll last had all its messages applied, or 0.",
+        lambda: follower.read_at,
+    )
+    live_gauge(
+        registry,
+        "source_backlog",
+        "Messages that are read and yet to be applied.",
+        lambda: follower.backlog,
+    )
     learned = asyncio.run_coroutine_threadsafe(model_format(), loop)
     thread = threading.Thread(target=follow, name="source", daemon=True)
     thread.start()

@@ -20,7 +20,7 @@ class TrainerMetrics(Collector):
         self._looked_at, self._versions, self._is_pinned = time(), dict[str, int](), False
         self._runs = Counter(
             "floorcast_trainer_runs",
-            "Reviews that reached a decision or failed.",
+            "Reviews by outcome: promoted, recalibrated, kept (a challenger lost) or failed.",
             ["outcome"],
             registry=registry,
         )
@@ -49,7 +49,7 @@ class TrainerMetrics(Collector):
         yield single("store_pinned", "1 while a rollback is in force.", self._is_pinned)
         yield single(
             "trainer_caught_up_timestamp_seconds",
-            "When it last had read every case and the store, or else when it started.",
+            "When the trainer last had read every case and the store, or else when it started.",
             self._looked_at,
         )
         yield single(

@@ -5,16 +5,18 @@ from pydantic import BaseModel, Field, FilePath, HttpUrl, SecretStr, ValidationI
 
 class WebSettings(BaseModel):
     host: str = "127.0.0.1"
+    """The address to listen on."""
     port: int | None = Field(default=None, ge=0, le=65535)
-    """Unset, the runner's own default. 0 takes a free port."""
+    """Unset, it is 8000 for `serve` and `board`, and a free one for `worker`, which logs it. 0
+    takes a free port."""
     token: SecretStr | None = None
     """Opens every route. Any host but loopback needs it, or a board token."""
     board_token: SecretStr | None = None
-    """The planners' password, which can only read, acknowledge and ask."""
+    """The planners' password, which opens only the board's routes. It must differ from `token`."""
     webhook_url: SecretStr | None = None
     """Where each alert is posted. Such a URL often holds a key, so it is never shown."""
     webhook_ca_file: FilePath | None = None
-    """A company's own certificate authority, to trust beside the system's."""
+    """Certificates to trust beside the system's, for the webhook, Slack and Teams."""
 
     @field_validator("token", "board_token")
     @classmethod

@@ -3,9 +3,10 @@
 import asyncio
 
 from paho.mqtt.client import topic_matches_sub
-from prometheus_client import CollectorRegistry, Counter, Gauge
+from prometheus_client import CollectorRegistry, Counter
 
 from floorcast.eventlog import FloorcastError
+from floorcast.stream.metrics.families import live_gauge
 from floorcast.stream.server.intake import Intake
 from floorcast.stream.server.mqtt import packets
 from floorcast.stream.server.mqtt.connection import (
@@ -43,13 +44,12 @@ class Publisher:
                 )
         self._connection = Connection(BrokerLogin.of(settings, client_id))
         self._flowing = False
-        for name, meaning, read in [
-            ("publishing", "1 while the broker takes the outputs.", self.ready),
-            ("backlog", "Outputs yet to be published.", self.backlog),
-        ]:
-            Gauge(f"floorcast_mqtt_{name}", meaning, registry=registry).set_function(read)
+        live_gauge(registry, "mqtt_publishing", "1 while the broker takes the outputs.", self.ready)
+        live_gauge(registry, "mqtt_backlog", "Outputs yet to be published.", self.backlog)
         self._oversized = Counter(
-            "floorcast_mqtt_oversized", "Outputs too large for the broker.", registry=registry
+            "floorcast_mqtt_oversized",
+            "Outputs that were left out, as too large for the broker.",
+            registry=registry,
         )
 
     def ready(self) -> bool:

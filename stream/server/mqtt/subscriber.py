@@ -7,11 +7,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from prometheus_client import CollectorRegistry, Counter, Gauge
+from prometheus_client import CollectorRegistry, Counter
 
 from floorcast.eventlog import MessageError
 from floorcast.eventlog.durations import as_datetime
 from floorcast.eventlog.messages.schema import MAX_MESSAGE_BYTES
+from floorcast.stream.metrics.families import live_gauge
 from floorcast.stream.server.body import MAX_BODY_BYTES, split_body
 from floorcast.stream.server.intake import EngineFault, Intake, Unavailable
 from floorcast.stream.server.mqtt.connection import RETRY_SECONDS, BrokerLogin
@@ -48,18 +49,23 @@ class Subscriber:
             str(folder), login, settings.mqtt_topic, earlier_topic, MAX_INBOX_BYTES
         )
         self._status, self._changed, self._closing = ReceiverStatus(), asyncio.Event(), False
-        for name, meaning, read in [
-            ("subscribed", "1 while events can arrive by MQTT.", self.ready),
-            ("inbox", "Payloads on disk, yet to be applied.", lambda: self._status.waiting),
-            (
-                "loss_timestamp_seconds",
-                "When the broker was last found to have lost events.",
-                lambda: self._status.loss_noticed_at,
-            ),
-        ]:
-            Gauge(f"floorcast_mqtt_{name}", meaning, registry=registry).set_function(read)
+        live_gauge(registry, "mqtt_subscribed", "1 while events can arrive by MQTT.", self.ready)
+        live_gauge(
+            registry,
+            "mqtt_inbox",
+            "Payloads on disk, yet to be applied.",
+            lambda: self._status.waiting,
+        )
+        live_gauge(
+            registry,
+            "mqtt_loss_timestamp_seconds",
+            "When the broker was last found to have lost events, or 0. It outlasts a restart.",
+            lambda: self._status.loss_noticed_at,
+        )
         self._dropped = Counter(
-            "floorcast_mqtt_dropped", "Messages that the broker dropped.", registry=registry
+            "floorcast_mqtt_dropped",
+            "Messages that the broker dropped, where that can be told.",
+            registry=registry,
         )
         self._sessions_lost = Counter(
             "floorcast_mqtt_sessions_lost", "Sessions that the broker lost.", registry=registry
