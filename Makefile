@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := cli eventlog models rules stream training
 
-.PHONY: install demo test lint bench soak kafka
+.PHONY: install demo test lint docs bench soak kafka
 
 install: .venv/installed
 
@@ -32,6 +32,9 @@ lint: install
 	mkdir -p build/typing/floorcast
 	for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/typing/floorcast/$$folder; done
 	$(BIN)/mypy
+
+docs: install
+	$(BIN)/python docs/generate.py
 
 bench: install
 	$(BIN)/python benchmarks/engine

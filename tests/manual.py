@@ -4,24 +4,19 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+from generate import leaf_commands
 from typer.main import get_command
 
 from floorcast.cli.main import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+each_page = pytest.mark.parametrize(
+    "page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix()
+)
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-
-
-def _commands(group, *path):
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from _commands(command, *path, name)
-        else:
-            yield " ".join([*path, name]), command
-
-
-COMMANDS = dict(_commands(get_command(app)))
+COMMANDS = dict(leaf_commands(get_command(app)))
 
 
 def blocks(page):

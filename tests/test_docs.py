@@ -3,15 +3,25 @@
 import json
 import re
 
+import generate
 import pytest
-from manual import COMMANDS, PAGES, ROOT, blocks, find_command, flags_of, prose, shell_lines
+from manual import (
+    COMMANDS,
+    PAGES,
+    ROOT,
+    blocks,
+    each_page,
+    find_command,
+    flags_of,
+    prose,
+    shell_lines,
+)
 from message_schemas import validator
 
 from floorcast.cli.settings import Settings, load_settings
 from floorcast.stream.schemas import INBOUND, OUTBOUND
 
-REFERENCE = ROOT / "docs" / "reference.md"
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+REFERENCE = ROOT / "docs" / "reference"
 
 
 def links(page):
@@ -19,14 +29,14 @@ def links(page):
         yield (page.parent / path).resolve() if path else page, anchor
 
 
-def reference_rows(section):
-    """The names in each row's first cell, with its second."""
-    text = REFERENCE.read_text().split(f"\n## {section}\n")[1].split("\n## ")[0]
-    rows = re.findall(r"^\| (`.*?) \| (.*?) \|", text, re.MULTILINE)
-    return [(name, second) for first, second in rows for name in re.findall(r"`(.*?)`", first)]
+def first_cells(name, left_out="^$"):
+    """The names that start a reference page's rows, but for sections whose heading matches."""
+    sections = re.split(r"^(?=##)", (REFERENCE / name).read_text(), flags=re.MULTILINE)
+    text = "".join(section for section in sections if not re.match(left_out, section))
+    return re.findall(r"^\| `(.*?)` \|", text, re.MULTILINE)
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in links(page):
         assert target.exists()
@@ -34,6 +44,18 @@ def test_links_lead_somewhere(page):
             headings = re.findall(r"^#+ (.*)", prose(target).lower(), re.MULTILINE)
             anchors = {re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings}
             assert anchor in anchors, target
+
+
+def test_pages_that_the_source_names_exist():
+    folders = ("cli", "eventlog", "models", "rules", "stream", "training", "deploy", "examples")
+    files = [
+        ROOT / "docker-compose.yml",
+        *(p for name in folders for p in (ROOT / name).rglob("*")),
+    ]
+    for file in files:
+        if file.is_file() and file.parent.name != "__pycache__":
+            for name in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text(errors="replace")):
+                assert (ROOT / name).exists(), file
 
 
 def test_the_readme_leads_to_every_page_and_the_manual_to_every_example():
@@ -75,7 +97,9 @@ def test_make_targets_and_scripts_exist(page):
     text = page.read_text()
     targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
     assert set(re.findall(r"(?:`|^)make ([\w-]+)(?=`| +#| &&| [A-Z]|$)", text, re.M)) <= {*targets}
-    for path in re.findall(r"\b(?:benchmarks|tests|deploy|examples)/[\w/.-]*\w", text):
+    for path in re.findall(
+        r"\b(?:benchmarks|tests|deploy|examples|cli|stream|training|eventlog)/[\w/.-]*\w", text
+    ):
         assert (ROOT / path).exists()
 
 
@@ -89,18 +113,19 @@ def test_toml_loads_as_settings_and_messages_fit_a_schema(page, tmp_path):
             assert any(validator(name).is_valid(message) for name in INBOUND | OUTBOUND), text
 
 
-def test_the_reference_has_each_command_once():
-    assert sorted(name for name, _ in reference_rows("Commands")) == sorted(COMMANDS)
+@pytest.mark.parametrize("page", sorted(REFERENCE.glob("*.md")), ids=lambda page: page.name)
+def test_the_reference_is_what_the_code_gives(page):
+    assert generate.filled(page) == page.read_text(), "run: make docs"
 
 
-def test_the_reference_has_each_setting_once_with_its_default():
-    rows = reference_rows("Settings")
-    assert sorted(name for name, _ in rows) == sorted(Settings.model_fields)
-    for name, stated in rows:
-        default = Settings.model_fields[name].default
-        if stated.startswith("`"):
-            assert stated.lower() == f"`{default}`".lower(), name
-        elif stated[0].isdigit():
-            assert float(stated.replace(",", "")) == default, name
-        else:
-            assert not default, name
+def test_the_reference_has_each_setting_once():
+    names = first_cells("settings.md", r"^###|^## Model settings")
+    assert sorted(names) == sorted(Settings.model_fields)
+
+
+def test_the_reference_has_each_route_and_each_metric_once():
+    paths = generate.openapi()["paths"]
+    routes = [f"{method.upper()} {path}" for path in paths for method in paths[path]]
+    assert sorted(first_cells("http.md", "^## Filters")) == sorted(routes)
+    metrics = [re.sub(r"(_total)?(\{.*)?$", "", name) for name in first_cells("metrics.md")]
+    assert sorted(metrics) == sorted(generate.all_metrics())

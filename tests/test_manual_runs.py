@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from chaos.server_process import FLOORCAST, free_port, http_client, is_ready, until
-from manual import PAGES, blocks, find_command, shell_lines
+from manual import PAGES, blocks, each_page, find_command, shell_lines
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
@@ -92,7 +92,7 @@ def small_log(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each_page
 def test_a_page_can_be_followed(page, small_log, model_store, tmp_path, monkeypatch):
     for name in LOGS:
         shutil.copy(small_log, tmp_path / name)

@@ -101,7 +101,7 @@ def test_metrics_keep_prometheus_s_conventions(scrapes, promtool, process):
 
 def test_the_manual_lists_just_the_metrics_that_are_exposed(scrapes):
     listed, exposed = {}, {}
-    for section in (DEPLOY.parent / "docs/metrics.md").read_text().split("\n## ")[1:]:
+    for section in (DEPLOY.parent / "docs/reference/metrics.md").read_text().split("\n## ")[1:]:
         named = set(re.findall(r"\w+", section.partition("\n")[0].lower())) & PROCESSES
         for name, labels, kind in re.findall(r"^\| `(\w+)\{?(.*?)\}?` \| (\w+) ", section, re.M):
             listed[f"floorcast_{name}"] = kind, set(re.findall(r"\w+", labels)), named or PROCESSES
