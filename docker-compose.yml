@@ -5,7 +5,7 @@
 #   Prometheus   http://localhost:9090
 #   Kafka        127.0.0.1:9092
 #
-# docs/operating.md tells how to use your own plant, or a GPU.
+# docs/guides/deploying.md tells how to use your own plant, or a GPU.
 name: floorcast
 
 x-service: &service

@@ -12,7 +12,7 @@ from floorcast.eventlog import LogFormat
 FOLDER = Path(__file__).parent / "eventlog" / "debezium"
 [RECIPE] = [
     LogFormat(**tomllib.loads(text))
-    for language, text in blocks(ROOT / "docs" / "connecting.md")
+    for language, text in blocks(ROOT / "docs/guides/connecting.md")
     if language == "toml" and "after." in text
 ]
 STEPS = [("Sawing", utc("2025-12-18 08:30"), 10), ("Milling", utc("2025-12-19 09:00"), 12.5)]

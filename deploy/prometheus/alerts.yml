@@ -1,4 +1,4 @@
-# For whoever runs floorcast. Alerts about orders go to planners: see docs/alerts.md.
+# For whoever runs floorcast. Alerts about orders go to planners: see docs/guides/alerts.md.
 groups:
   - name: floorcast-pipeline
     rules:

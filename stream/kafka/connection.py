@@ -79,7 +79,7 @@ def explaining_errors(settings: KafkaSettings) -> Iterator[None]:
         if "Authorization" in str(cause):  # aiokafka passes some of these on only as text.
             raise FloorcastError(
                 f"this user lacks an ACL on Kafka at {settings.broker}: {cause}. "
-                "docs/kafka.md lists those that each command needs"
+                "docs/guides/deploying.md lists those that each command needs"
             ) from None
         raise FloorcastError(f"Kafka at {settings.broker} failed: {cause}") from None
 

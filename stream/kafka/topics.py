@@ -166,7 +166,7 @@ async def _create(
     if outcome not in (errors.NoError, errors.TopicAlreadyExistsError):
         raise FloorcastError(
             f"cannot create the topic {name}: {reason or outcome.__name__} "
-            "(docs/kafka.md lists the topics and the ACLs)"
+            "(docs/guides/deploying.md lists the topics and the ACLs)"
         )
 
 

@@ -24,5 +24,5 @@ def test_each_rule_has_a_story_and_is_in_the_manual():
     ]
     assert {check["alertname"] for check in checks if check.get("exp_alerts")} == rules
     assert {check["alertname"] for check in checks if not check.get("exp_alerts")} == rules
-    manual = (DEPLOY.parent / "docs/operating.md").read_text()
+    manual = (DEPLOY.parent / "docs/guides/troubleshooting.md").read_text()
     assert set(re.findall(r"`(Floorcast\w+)`", manual)) == rules

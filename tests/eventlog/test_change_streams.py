@@ -260,7 +260,7 @@ def test_a_cloud_events_id_is_its_event_id_unless_it_has_a_better_one(tmp_path):
 
 
 def test_the_recipe_for_cloud_events():
-    [toml] = [text for _, text in blocks(ROOT / "docs" / "connecting.md") if '"subject"' in text]
+    [toml] = [text for _, text in blocks(ROOT / "docs/guides/connecting.md") if '"subject"' in text]
     sent = cloud_event({"step": "Saw"}, id="A-1", subject="7", time=ROW["timestamp"])
     assert Decoder(LogFormat(**tomllib.loads(toml))).decode(sent) == Event("7", "Saw", AT, "A-1")
 

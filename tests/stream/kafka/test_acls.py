@@ -20,7 +20,7 @@ from receiver import receiver
 from floorcast.stream.kafka.settings import KafkaSettings
 from floorcast.stream.trainer.sources import from_kafka
 
-DOCS = (Path(__file__).parents[3] / "docs/kafka.md").read_text()
+DOCS = (Path(__file__).parents[3] / "docs/guides/deploying.md").read_text()
 ROWS = re.findall(r"^\| `(\w+)` \| (Topic|Group|TransactionalId) \| (.+) \| (.+) \|$", DOCS, re.M)
 
 

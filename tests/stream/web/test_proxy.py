@@ -18,7 +18,7 @@ from playwright.sync_api import expect, sync_playwright
 expect.set_options(timeout=1000 * PATIENCE_SECONDS)
 
 TOKEN, BOARD_TOKEN = "for-programs", "for-planners"
-[DOCUMENTED] = (text for kind, text in blocks(ROOT / "docs/operating.md") if kind == "nginx")
+[DOCUMENTED] = (text for kind, text in blocks(ROOT / "docs/guides/deploying.md") if kind == "nginx")
 DEFAULT = "location / { proxy_pass http://127.0.0.1:8000; }"
 DEFAULT_UNDER_A_PATH = "location /floorcast/ { proxy_pass http://127.0.0.1:8000/; }"
 each_setup = pytest.mark.parametrize(
