@@ -113,6 +113,7 @@ class PlanFollower:
         """The proposed steps that the plan allows, with the planned ones that they lack."""
         route, is_astray = progress.route, False
         for activity, resource in zip(proposed.activities, proposed.resources, strict=True):
+            follows_dropped = is_astray
             if activity in route:
                 # After a dropped step, the repeats that it would have caused are dropped too.
                 is_astray &= activity not in route[progress.done :]
@@ -122,7 +123,10 @@ class PlanFollower:
                 continue
             done, progress = progress.done, self.after(progress, activity)
             yield from map(self._builder.usual_step, route[done : progress.done][:-1])
+            ends = activity not in route and self._usual_next[activity] == END
+            if ends and follows_dropped:  # It is the usual last step, and scraps nothing.
+                yield from map(self._builder.usual_step, route[progress.done :])
             yield UntimedStep(activity, resource)
-            if activity not in route and self._usual_next[activity] == END:
+            if ends:
                 return
         yield from map(self._builder.usual_step, route[progress.done :])
