@@ -1,15 +1,21 @@
-"""Checks the attribute values that a user asks about."""
+"""Checks the attribute values that a user asks about, and adds those that follow from them."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import permutations
 from math import isfinite
 
 from floorcast.eventlog import FloorcastError
 from floorcast.eventlog.messages.schema import Attributes, Value
 from floorcast.eventlog.vocabulary import Vocabulary, as_category
+from floorcast.models.explanations.case_variants import case_attributes
 from floorcast.models.explanations.past_cases import training_cases
 from floorcast.models.model import Model
 
 MAX_NAMED = 20
+# One value implies another if so large a share of at least so many past orders had both.
+IMPLIED_SHARE, MIN_ORDERS = 0.9, 5
 
 
 def checked_values(model: Model, given: Mapping[str, Value]) -> tuple[Attributes, list[str]]:
@@ -31,6 +37,30 @@ def checked_values(model: Model, given: Mapping[str, Value]) -> tuple[Attributes
                     f"It knows {listed(known)}."
                 )
     return values, notes
+
+
+def with_implied(model: Model, given: Attributes) -> Attributes:
+    """Adds what goes without saying, such as a part's family, on which its route may depend."""
+    implications, implied = _implications(model), Attributes()
+    for name, value in given.items():
+        if value is not None:
+            implied = implications.get((name, as_category(value)), {}) | implied
+    return implied | given
+
+
+@lru_cache(1)
+def _implications(model: Model) -> dict[tuple[str, str], Attributes]:
+    orders, pairs = Counter[tuple[str, str]](), Counter[tuple[tuple[str, str], ...]]()
+    for trace in model.cases():
+        attributes, names = case_attributes(model, trace), model.card.vocabulary.categories
+        values = [(name, as_category(value)) for name, value in attributes.items() if name in names]
+        orders.update(values)
+        pairs.update(permutations(values, 2))
+    found = defaultdict[tuple[str, str], Attributes](dict)
+    for (known, (name, value)), count in pairs.items():
+        if orders[known] >= MIN_ORDERS and count >= IMPLIED_SHARE * orders[known]:
+            found[known][name] = value
+    return dict(found)
 
 
 def numbers_seen(model: Model, name: str) -> list[float]:

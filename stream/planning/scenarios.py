@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from floorcast.eventlog import Availability, FloorcastError, Message, MessageError, Order
 from floorcast.eventlog.errors import naming
-from floorcast.models.explanations.given_values import listed
+from floorcast.models.explanations.given_values import listed, with_implied
 from floorcast.models.floor.floor_model import FloorModel, WorkCentre
 from floorcast.models.floor.jobs import RUSHED, Job, JobMaker
 from floorcast.stream.engine.availability import with_message
@@ -29,6 +29,9 @@ def with_orders(plain: Situation, messages: Sequence[ScenarioMessage], engine: E
         if message.timestamp > plain.clock + MAX_AHEAD:
             reason = f"{message.timestamp} is over {MAX_AHEAD.days} days ahead"
             raise FloorcastError(f"message {number}: timestamp: {reason}")
+        if isinstance(message, Order) and message.case_id not in plain.rows:
+            attributes = with_implied(engine.model, message.attributes)
+            own[number] = replace(message, attributes=attributes)
     touched = {message.case_id for message in own.values()}
     scratch = engine.scratch([case for case in plain.cases if case.id in touched], plain.floor)
     step = scratch.step(list(own.values()), max(plain.clock, *(m.timestamp for m in own.values())))

@@ -273,3 +273,15 @@ def test_an_empty_floor_has_answers(floor_model, usual):
     assert not any(each.waiting for each in planner.capacity().centres)
     assert planner.scenario([down("Lathe 1")]).scenario.orders == 0
     assert planner.quote(usual).p50 > NOW and not planner.suggestions().suggestions
+
+
+def test_a_quote_for_a_part_alone_takes_the_route_of_its_family(model):
+    planner, gear = Planner.of(Engine(model), NOW), {"part": "Spur Gear", "quantity": 20}
+    quote = planner.quote(gear)
+    assert "Gear Cutting" in quote.route and quote == planner.quote(gear | {"family": "Gear"})
+    assert "Gear Cutting" not in planner.quote(gear | {"family": "Shaft"}).route
+
+
+def test_a_route_without_the_usual_last_step_keeps_all_its_own(model):
+    route = ["Sawing", "Milling", "Grinding"]
+    assert Planner.of(Engine(model), NOW).quote({"part": "Flange"}, route).route[:3] == route
