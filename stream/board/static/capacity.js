@@ -4,7 +4,7 @@ import { availabilityCard } from "./availability.js";
 import { card, h, show, table } from "./dom.js";
 import { link } from "./orders-table.js";
 import { address, get } from "./server.js";
-import { calendarDay, capital, count, day, daysBetween, hasPassed, hours, number, plant, rounded, span } from "./words.js";
+import { calendarDay, count, day, hasPassed, hour, hours, number, plant, rounded } from "./words.js";
 
 const FULL = 0.9, BUSY = 0.7;
 
@@ -57,8 +57,8 @@ const present = ({ waiting, work_hours }) => (waiting ? `${count(waiting, "order
 function centreRow(each, isPicked, pick) {
   const cell = (one) => h(`i.${tone(one)}`, { title: `${calendarDay(one.date)}: ${one.capacity_hours ? `${share(one.busy)} busy` : "not working"}` });
   const total = each.total_wait_hours === null
-    ? each.waiting > 0 && `${hours(each.waited_hours)} waited`
-    : each.total_wait_hours > 0 && `${hours(each.total_wait_hours)} to wait`;
+    ? each.waiting > 0 && `${hours(each.waited_hours)} waited in all`
+    : each.total_wait_hours > 0 && `${hours(each.total_wait_hours)} of waits in all`;
   return h("li", null, h("button", { "data-key": each.centre, "aria-pressed": `${isPicked}`, "onclick": () => pick(each.centre) },
     h("span", null, h("b", null, each.centre), h("small", null, present(each))),
     h("span", null, each.days.length > 0 && h("span.strip", { "aria-hidden": "true" }, each.days.map(cell)), h("small", null, total))));
@@ -78,21 +78,22 @@ function comingDays({ centre, resources, days }) {
   ]);
   return card(`Coming days at ${centre}`,
     rows.length ? table("days", ["Day", "Busy", "Machine hours", "Wait on arrival"], rows) : h("p", null, `It does not work in the next ${count(days.length, "day")}.`),
-    h("p.aside", null, resources.length > 0 && `${resources.join(", ")}. `, "The load includes the new orders that usually come in. The wait is for an order of usual priority."));
+    h("p.aside", null, resources.length > 0 && `${resources.join(", ")}. `, "The load includes the new orders that usually come in. The wait is for an order of usual priority, which does not wait for those of a lower one."));
 }
 
 function queue({ centre, waiting, queue: orders }) {
-  const [hasWork, hasTurn] = ["work_hours", "wait_hours"].map((name) => orders.some((order) => order[name] !== null));
+  const [hasWork, hasTurn, hasDue] = ["work_hours", "wait_hours", "due"].map((name) => orders.some((order) => order[name] !== null));
   const turn = ({ wait_hours }) => (wait_hours === null ? "Passed over" : wait_hours ? `In ${hours(wait_hours)}` : "Now");
+  const due = ({ due: time }) => h(hasPassed(time) ? "span.overdue" : "span", { title: hasPassed(time) && "Overdue" }, day(time));
   const rows = orders.map((order) => [
     [h("a", { "href": link(order), "data-key": link(order) }, order.case_id), order.activity !== centre && h("small", null, order.activity)],
-    capital(span(Math.max(0, daysBetween(order.since, plant.clock)))),
+    day(order.since) === day(plant.clock) ? hour(order.since) : day(order.since),
     ...(hasWork ? [hours(order.work_hours)] : []),
     ...(hasTurn ? [turn(order)] : []),
-    order.due ? h(hasPassed(order.due) ? "span.overdue" : "span", { title: hasPassed(order.due) && "Overdue" }, day(order.due)) : "None",
+    ...(hasDue ? [order.due ? due(order) : "None"] : []),
   ]);
   return card(`Queue at ${centre}`,
-    rows.length ? table("queue", ["Order", "Here for", hasWork && "Work", hasTurn && "Its turn", "Due"].filter(Boolean), rows) : h("p", null, "No order is here now."),
+    rows.length ? table("queue", ["Order", "Here since", hasWork && "Work", hasTurn && "Its turn", hasDue && "Due"].filter(Boolean), rows) : h("p", null, "No order is here now."),
     waiting > rows.length && h("p", null, `And ${number(waiting - rows.length)} more. `, h("a", { href: address("#orders", { work_centre: centre }) }, "Show them in the list")),
     hasTurn && h("p.aside", null, "A turn allows for the orders that will come later and go first.",
       orders.some((order) => order.wait_hours === null) && " An order is passed over if many later ones have been served before it, so that its turn cannot be told."));

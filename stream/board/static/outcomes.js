@@ -18,13 +18,15 @@ export function scenarioOutcome(result) {
     const by = rounded(after[name]) - rounded(before[name]);
     return [fromTo(inWords(before[name]), inWords(after[name])), by ? `${inWords(Math.abs(by))} ${by > 0 ? "more" : "fewer"} than as it is` : "The same as it is"];
   };
+  const shift = [...gains, ...losses].reduce((sum, order) => sum + order.days, 0);
   return [
     notesOf(result),
     h("div.figures", null,
       before.days_late + after.days_late > 0 && [
         figure("Orders late or likely late", ...pair("late_orders", number)), figure("Days late, in all", ...pair("days_late", days)),
       ],
-      figure("Orders that move", `${number(gains.length)} sooner, ${number(losses.length)} later`, `Of ${count(before.orders, "open order")}`)),
+      figure("Orders that move", `${number(gains.length)} sooner, ${number(losses.length)} later`,
+        [`Of ${count(before.orders, "open order")}`, shift !== 0 && `. On balance ${slip({ days: shift })} in all.`])),
     new_orders.length > 0 && card("New orders", movedOrders(new_orders)),
     h("div.columns.even", null,
       card("Who gains", gains.length ? movedOrders(gains) : h("p", null, "No order finishes sooner.")),
@@ -34,7 +36,8 @@ export function scenarioOutcome(result) {
 }
 
 export function movedOrders(orders) {
-  const list = (some) => table("moved", ["Order", "Finish", "Risk of being late"], some.map(movedRow));
+  const columns = orders.some((order) => order.due) ? 3 : 2;
+  const list = (some) => table("moved", ["Order", "Finish", "Risk of being late"].slice(0, columns), some.map((order) => movedRow(order).slice(0, columns)));
   const rest = orders.slice(ORDERS_UNFOLDED, ORDERS_LISTED), left = orders.length - ORDERS_LISTED;
   return [
     list(orders.slice(0, ORDERS_UNFOLDED)),
@@ -67,6 +70,8 @@ export function suggestedMoves(answer, tryOut, isForOrder) {
           made_late.length > 0 && [" It makes these likely late: ", made_late.slice(0, ORDERS_UNFOLDED).map((each, n) => [n > 0 && ", ", h("a", { href: link(each) }, each.case_id)]),
             made_late.length > ORDERS_UNFOLDED ? ` and ${number(made_late.length - ORDERS_UNFOLDED)} more.` : "."])),
       h("button", { onclick: () => tryOut(messages) }, "See who moves"));
-  const none = answer.as_it_is.days_late ? "Neither rushing nor an extra shift would save any days late." : "No open order has a due date that it is expected to miss.";
+  const none = answer.as_it_is.days_late
+    ? "Neither rushing nor an extra shift would save any days late."
+    : ["No open order has a due date that it is expected to miss. If your orders have none, the setting ", h("code", null, "target_days"), " gives them one."];
   return [notesOf(answer), answer.suggestions.length ? h("ol.entries", null, answer.suggestions.map(row)) : h("p", null, none)];
 }

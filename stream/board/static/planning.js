@@ -44,7 +44,7 @@ function quoteTab({ choices }) {
 
   function drawRoute() {
     const step = (name, n) => h("button", { "type": "button", "aria-label": `Remove ${name}`, "onclick": () => route.splice(n, 1) && drawRoute() }, `${n + 1}. ${name} ×`);
-    show(steps, route.length ? route.map(step) : h("small", null, "With no route, it takes the usual one for such an order."));
+    show(steps, route.length ? route.map(step) : h("small", null, "Leave blank what you do not know. With no route, it takes the usual one for such an order."));
   }
 
   function submit(event) {

@@ -28,7 +28,7 @@ def test_with_no_floor_only_what_is_observed_is_shown_and_times_are_the_plants(o
     page = visit(board, "#capacity")
     expect(page.locator("h1")).to_have_text("Material Issue has kept orders waiting longest")
     expect(page.locator(".fault")).to_contain_text("knows no work centres")
-    assert rows(card(page, "Queue at")) == [["<i>WO</i>", "1 day", "None"]]
+    assert rows(card(page, "Queue at")) == [["<i>WO</i>", "Tue 6 Jan"]]
     expect(card(page, "Coming days")).to_have_count(0)
 
     # The clocks go forward during this closure.
