@@ -57,8 +57,8 @@ const present = ({ waiting, work_hours }) => (waiting ? `${count(waiting, "order
 function centreRow(each, isPicked, pick) {
   const cell = (one) => h(`i.${tone(one)}`, { title: `${calendarDay(one.date)}: ${one.capacity_hours ? `${share(one.busy)} busy` : "not working"}` });
   const total = each.total_wait_hours === null
-    ? each.waiting > 0 && `${hours(each.waited_hours)} waited in all`
-    : each.total_wait_hours > 0 && `${hours(each.total_wait_hours)} of waits in all`;
+    ? each.waiting > 0 && `${hours(each.waited_hours)} waited`
+    : each.total_wait_hours > 0 && `${hours(each.total_wait_hours)} of waits`;
   return h("li", null, h("button", { "data-key": each.centre, "aria-pressed": `${isPicked}`, "onclick": () => pick(each.centre) },
     h("span", null, h("b", null, each.centre), h("small", null, present(each))),
     h("span", null, each.days.length > 0 && h("span.strip", { "aria-hidden": "true" }, each.days.map(cell)), h("small", null, total))));

@@ -14,8 +14,8 @@ const fromTo = (before, after) => (before === after ? after : `${before} → ${a
 
 export function scenarioOutcome(result) {
   const { as_it_is: before, scenario: after, gains, losses, new_orders } = result;
-  const pair = (name, inWords) => {
-    const by = rounded(after[name]) - rounded(before[name]);
+  const pair = (name) => {
+    const inWords = (value) => number(rounded(value)), by = rounded(after[name]) - rounded(before[name]);
     return [fromTo(inWords(before[name]), inWords(after[name])), by ? `${inWords(Math.abs(by))} ${by > 0 ? "more" : "fewer"} than as it is` : "The same as it is"];
   };
   const shift = [...gains, ...losses].reduce((sum, order) => sum + order.days, 0);
@@ -23,7 +23,7 @@ export function scenarioOutcome(result) {
     notesOf(result),
     h("div.figures", null,
       before.days_late + after.days_late > 0 && [
-        figure("Orders late or likely late", ...pair("late_orders", number)), figure("Days late, in all", ...pair("days_late", days)),
+        figure("Orders late or likely late", ...pair("late_orders")), figure("Days late, in all", ...pair("days_late")),
       ],
       figure("Orders that move", `${number(gains.length)} sooner, ${number(losses.length)} later`,
         [`Of ${count(before.orders, "open order")}`, shift !== 0 && `. On balance ${slip({ days: shift })} in all.`])),

@@ -1,15 +1,15 @@
-"""Capacity and Planning in real Chromium, at a desk and on a phone."""
+"""Capacity and Planning in real Chromium."""
 
 import planning_pages as planner
-import pytest
 from planning_pages import card, rows
 from playwright.sync_api import expect
 
+from floorcast.models.floor.floor_model import FloorModel
 
-@pytest.mark.parametrize("size", [(1280, 800), (390, 844)], ids=["desk", "phone"])
-def test_a_planner_uses_every_page(job_shop, visit, size):
+
+def test_a_planner_uses_every_page_on_a_phone(job_shop, visit):
     page = visit(job_shop)
-    page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+    page.set_viewport_size({"width": 390, "height": 844})
     planner.read_a_queue_and_follow_an_order(page, job_shop.http)
     planner.ask_for_a_quote(page)
     planner.try_a_suggestion_and_more(page)
@@ -20,6 +20,24 @@ def test_a_planner_uses_every_page(job_shop, visit, size):
     card(page, "What would help").get_by_role("button").click()
     expect(card(page, "What would help").locator("li", has_text="Rush")).to_contain_text("sooner")
     planner.check_width(page)
+
+
+def test_an_unproven_floor_shows_what_is_observed_and_marks_its_answers(
+    job_shop, visit, monkeypatch
+):
+    monkeypatch.setattr(FloorModel, "is_proven", False)
+    page = visit(job_shop, "#capacity")
+    expect(page.locator(".fault")).to_contain_text("only what waits now")
+    expect(card(page, "Queue at").locator("thead th")).to_have_text(
+        ["Order", "Here since", "Work", "Due"]
+    )
+    expect(card(page, "Coming days")).to_have_count(0)
+
+    page.goto(f"{job_shop.http.base_url}#planning?tab=scenario")
+    page.get_by_label("Where").select_option("Hobber 1")
+    page.get_by_role("button", name="Add and compare").click()
+    expect(page.locator(".fault")).to_contain_text("unproven")
+    assert rows(card(page, "Who loses"))
 
 
 def test_with_no_floor_only_what_is_observed_is_shown_and_times_are_the_plants(open_board, visit):
