@@ -132,6 +132,9 @@ class Planner:
         known = self.model.card.vocabulary.activities
         if unknown := [name for name in order.activities() if name not in known]:
             notes.append(f"The log has no step {listed(unknown)}, so its time is only a guess.")
+        named = {s.resource for s in order.route or () if isinstance(s, PlannedStep) and s.resource}
+        if unknown := sorted(named - {*self.model.card.vocabulary.resources}):
+            notes.append(f"The log has no machine {listed(unknown)}, so its queue is not known.")
 
         tried = self._try([order])
         dates, row = tried.scenario, tried.scenario.situation.rows[case_id]

@@ -48,7 +48,10 @@ def test_the_answers_agree_with_the_list_and_change_nothing(job_shop):
     route = ["Turning", {"activity": "Hobbing", "hours": 160}, "Shipping"]
     quote = job_shop.http.post("/quote", json={"route": route, "due": "2024-07-01T12:00"}).json()
     assert "2024-07-08" < quote["p50"] < quote["p80"] < quote["p95"]
-    assert quote["late_probability"] > 0.9
+    assert quote["late_probability"] > 0.9 and not quote["notes"]
+    route = [{"activity": "Hobbing", "resource": name} for name in ("Hobber 1", "Hobber 9")]
+    [note] = job_shop.http.post("/quote", json={"route": route}).json()["notes"]
+    assert "no machine 'Hobber 9'," in note
     assert finishes().keys() == before.keys()
     assert all(is_as_before(*pair) for pair in finishes().items())
 
