@@ -113,6 +113,14 @@ groups:
           summary: "The server at {{ $labels.instance }} cannot write its state, and refuses input."
           action: Make room on its disk.
 
+      - alert: FloorcastSourceFailing
+        expr: floorcast_source_up == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The server at {{ $labels.instance }} cannot read all of its source, so dates may be old."
+          action: Its log says which file or query fails. It catches up by itself once that is mended.
+
       # A time, since a counter that has risen before the first scrape shows no increase.
       - alert: FloorcastMqttEventsLost
         expr: time() - (floorcast_mqtt_loss_timestamp_seconds > 0) < 6 * 3600

@@ -210,6 +210,20 @@ tests:
               summary: The server at a cannot write its state, and refuses input.
               action: Make room on its disk.
 
+  - name: A table is locked for a few polls, and later the database is gone.
+    interval: 1m
+    input_series:
+      - {series: 'floorcast_source_up{instance="a"}', values: 1 0 0 0 1 0x20}
+    alert_rule_test:
+      - {alertname: FloorcastSourceFailing, eval_time: 18m}
+      - alertname: FloorcastSourceFailing
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: The server at a cannot read all of its source, so dates may be old.
+              action: Its log says which file or query fails. It catches up by itself once that is mended.
+
   - name: One server comes back to find that the broker has dropped events. Another has lost none.
     interval: 1m
     input_series:
