@@ -178,6 +178,8 @@ class CasePartitions:
         """`source_ends` are fresh end offsets of the events topic, which tell if input waits."""
         if self.held:
             self._step_idle([each.backlog.look(source_ends) for each in self.held.values()])
+        else:  # A spare worker must not seem to refuse a new model.
+            self._use_in_force()
 
     def take_changes(self, number: int) -> list[Record]:
         """Changelog records for all that has changed in a partition since the last call."""
@@ -235,13 +237,16 @@ class CasePartitions:
         steps = (step for each in self.held.values() for step in each.backlog.latest_steps())
         return max((step.time for step in steps), default=-inf)
 
+    def _use_in_force(self) -> None:
+        if self._in_force:
+            self._engine.use(self._in_force.model, self._in_force.rules)
+
     def _step_idle(self, limits: list[float]) -> None:
         self._step(NewMessages(self._newest_snapshot()), limits)
 
     def _step(self, new: NewMessages, limits: list[float]) -> Step:
         engine, started = self._engine, perf_counter()
-        if self._in_force:
-            engine.use(self._in_force.model, self._in_force.rules)
+        self._use_in_force()
         engine.queues.take(new.snapshot)
         last_step = engine.floor.clock.last_step
         latest = {step for each in self.held.values() for step in each.backlog.latest_steps()}

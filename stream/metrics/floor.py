@@ -7,6 +7,7 @@ from math import inf
 from prometheus_client.core import Metric
 
 from floorcast.rules.rulebook import NO_RULES
+from floorcast.stream.engine.floor import FloorState
 from floorcast.stream.engine.step import Engine, Step
 from floorcast.stream.metrics.families import counter, gauge, single
 from floorcast.stream.outputs import CASE_ALERTS, RULE_VIOLATED
@@ -15,6 +16,11 @@ MAX_RULES = 20  # A mined file may have thousands.
 
 _DELIVERY = {False: "on_time", True: "late", None: "undated"}
 _COMPLIANCE = {True: "kept", False: "broken", None: "none"}
+
+
+def current_floor(engine: Engine) -> FloorState:
+    """A worker that has lost its partitions hears nothing more, so what it knew does not count."""
+    return engine.floor if engine.cases.partitions else FloorState()
 
 
 class FloorMetrics:
@@ -59,7 +65,7 @@ class FloorMetrics:
             endings,
         )
 
-        clock = engine.floor.clock
+        clock = current_floor(engine).clock
         latest = clock.last_step if clock.last_step > -inf else None
         yield single("last_event_timestamp_seconds", "The latest event's own time.", latest)
         is_silent = clock.silent_since is not None

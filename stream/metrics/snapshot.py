@@ -10,12 +10,13 @@ from prometheus_client.core import Metric
 from floorcast.eventlog.durations import HOUR
 from floorcast.stream.engine.step import Engine
 from floorcast.stream.metrics.families import gauge, single
+from floorcast.stream.metrics.floor import current_floor
 
 MAX_CENTRES = 30  # A log that names no machines has a centre for each activity.
 
 
 def snapshot_metrics(engine: Engine) -> Iterator[Metric]:
-    floor, age = engine.floor, None
+    floor, age = current_floor(engine), None
     snapshot, last_step = floor.snapshot, floor.clock.last_step
     is_stale = bool(engine.queues.simulation) and last_step > -np.inf
     if snapshot and is_stale:

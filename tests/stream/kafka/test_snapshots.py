@@ -56,9 +56,12 @@ class Cluster:
         self.by_case, self.changelog, self.outputs = defaultdict(list), [], defaultdict(list)
         self.in_force, self._topics = SimpleNamespace(model=model, rules=None), topics
         self.workers = [self._worker(share) for share in shares]
-        engine = self.workers[0]._engine
-        self._router, self._sent = Router(engine.decoder, self, topics), 0
-        self._maker = SnapshotMaker(engine, {0}, self, topics, {}, Metrics(CollectorRegistry()))
+        self._router, self._sent = Router(self.workers[0]._engine.decoder, self, topics), 0
+        self.start_maker()
+
+    def start_maker(self):
+        engine, metrics = self.workers[0]._engine, Metrics(CollectorRegistry())
+        self._maker = SnapshotMaker(engine, {0}, self, self._topics, {}, metrics)
         self.reader, self._read = ChangelogReader(self, "cases"), 0
 
     def _worker(self, share):
@@ -82,15 +85,18 @@ class Cluster:
 
     def send(self, messages, workers=None):
         """Only these `workers` keep up, if any are given."""
-        records = [_record(0, self._sent + n, None, json.encode(m)) for n, m in enumerate(messages)]
-        self._sent += len(records)
-        self._router.route(0, records, self._sent)
-        self._router.announce()
+        self.route(messages)
         self.work(workers or self.workers)
         asyncio.run(self._maker.read(self.reader))
         asyncio.run(self._maker.renew(self.reader))
         self.work(workers or self.workers)
         asyncio.run(self._maker.read(self.reader))
+
+    def route(self, messages):
+        records = [_record(0, self._sent + n, None, json.encode(m)) for n, m in enumerate(messages)]
+        self._sent += len(records)
+        self._router.route(0, records, self._sent)
+        self._router.announce()
 
     def work(self, workers):
         for worker in workers:
@@ -112,6 +118,13 @@ class Cluster:
 
 def _record(partition, offset, key, value):
     return ConsumerRecord("", partition, offset, 0, 0, key, value, None, -1, len(value or ""), ())
+
+
+def scrape(worker):
+    """The values of each metric."""
+    registry = CollectorRegistry()
+    Metrics(registry, worker._engine)
+    return {each.name: [sample.value for sample in each.samples] for each in registry.collect()}
 
 
 @pytest.fixture(scope="module")
@@ -178,6 +191,63 @@ def test_a_snapshot_waits_for_the_slowest_partition(floor_model, messages):
     cluster.send([])
     assert cluster.snapshots()[-1].time == messages[-1].timestamp.timestamp()
     assert not any(worker.awaits_snapshot(0) for worker in cluster.workers)
+
+
+def test_while_the_maker_is_lost_forecasts_assume_the_usual_load_and_a_metric_says_so(
+    floor_model, messages
+):
+    def stale():
+        return [scrape(worker)["floorcast_snapshot_stale"] for worker in cluster.workers]
+
+    def forecast(name):
+        order = Order(name, messages[-1].timestamp, attributes=messages[-1].attributes)
+        cluster.route([order])
+        cluster.work(cluster.workers)
+        [step] = replay(Engine(floor_model, makes_snapshots=False), [order])
+        served = cluster.outputs["predictions"][-1]["remaining_seconds"]["p50"]
+        return served, pytest.approx(step.predictions[0].remaining_seconds.p50, rel=1e-3)
+
+    cluster = Cluster(floor_model)
+    cluster.send(messages[:20])
+    assert stale() == [[0], [0]]
+
+    cluster.route(messages[20:])
+    cluster.work(cluster.workers)
+    served, usual = forecast("first")
+    assert stale() == [[1], [1]] and served == usual
+
+    cluster.start_maker()
+    cluster.send([])
+    served, usual = forecast("second")
+    assert stale() == [[0], [0]] and served != usual
+
+
+def test_a_worker_that_has_lost_its_partitions_no_longer_speaks_for_the_floor(
+    floor_model, messages
+):
+    cluster = Cluster(floor_model)
+    cluster.send(messages[:20])
+    cluster.route(messages[20:])
+    cluster.work(cluster.workers)
+    spare = cluster.workers[1]
+    spare._engine.floor.clock.silent_since = spare._engine.clock
+    names = ["floorcast_snapshot_stale", "floorcast_feed_silent", "floorcast_centre_busy_ratio"]
+    assert all(any(scrape(spare)[name]) for name in names)
+    spare.close(2)
+    assert not any(any(scrape(spare)[name]) for name in names)
+
+
+def test_a_worker_with_no_partition_takes_up_a_new_model(model, floor_model):
+    cluster = Cluster(model, [()])
+    cluster.in_force.model = floor_model
+    cluster.work(cluster.workers)
+    assert cluster.workers[0]._engine.model is floor_model
+
+
+def test_only_the_centres_with_the_most_work_have_metrics(played, monkeypatch):
+    monkeypatch.setattr("floorcast.stream.metrics.snapshot.MAX_CENTRES", 2)
+    work = sorted(3600 * centre.hours_waiting for centre in played.snapshots()[-1].centres)
+    assert sorted(scrape(played.workers[0])["floorcast_centre_work_seconds"]) == work[-2:] != work
 
 
 def test_an_outage_brings_a_snapshot_and_alerts_on_every_worker(cluster, messages):
