@@ -46,7 +46,11 @@ def test_a_column_filled_in_afterwards_is_left_out_unless_asked_for(shop_events,
 
 def test_helpdesk_with_its_variant_columns_scores_like_helpdesk_without(shared):
     with_variants, without = (
-        train(read_log(shared / "data" / name), config=ModelConfig(max_rounds=6), device="cpu")
+        train(
+            read_log(shared / "data" / name),
+            config=ModelConfig(max_rounds=6, floor=False),
+            device="cpu",
+        )
         for name in ("helpdesk_finale.csv.gz", "helpdesk.xes.gz")
     )
     assert with_variants.scores.accuracy == pytest.approx(without.scores.accuracy, abs=0.02)

@@ -54,7 +54,7 @@ def test_the_usual_route_is_forecast_although_the_latest_finished_cases_took_the
             moment = began + timedelta(hours=case + hours)
             events.append(Event(str(case), activity, moment, final=step == len(steps)))
     export = [event for event in events if event.timestamp < began + timedelta(hours=1000)]
-    model = train(export, config=ModelConfig(max_rounds=2), device="cpu").model
+    model = train(export, config=ModelConfig(max_rounds=2, floor=False), device="cpu").model
     steps = replay(Engine(model), [event for event in export if event.activity == "Sawing"])
     lengths = [len(each.suffix) for step in steps for each in step.predictions]
     assert lengths.count(3) > 0.9 * len(lengths)

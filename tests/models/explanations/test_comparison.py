@@ -45,7 +45,7 @@ def test_a_slow_machine_delays_the_finish():
             Event(str(number), name, start + timedelta(hours=at), resource=on, final=name == "Pack")
             for name, on, at in steps
         ]
-    model = train(events, config=ModelConfig(max_rounds=15), device="cpu").model
+    model = train(events, config=ModelConfig(max_rounds=15, floor=False), device="cpu").model
     case, due = events[:1], events[0].timestamp + timedelta(days=2)
     new, old = sweep(model, case, "resource", due).scenarios
     assert (new.days, old.days) == pytest.approx((-1, 1), abs=0.3)

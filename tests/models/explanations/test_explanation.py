@@ -31,7 +31,7 @@ def painted(events):
 @pytest.fixture(scope="module")
 def taught():
     events = painted(simulate(cases=1200, seed=3))
-    return train(events, config=ModelConfig(max_rounds=12), device="cpu").model
+    return train(events, config=ModelConfig(max_rounds=12, floor=False), device="cpu").model
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +76,7 @@ def test_a_step_that_foretells_delay_is_found_and_its_neighbour_is_not(shop_even
         for number, event in enumerate(trace):
             time = event.timestamp + held * ((number >= 1) + event.final)
             events.append(replace(event, timestamp=time, start_timestamp=None))
-    model = train(events, config=ModelConfig(max_rounds=15), device="cpu").model
+    model = train(events, config=ModelConfig(max_rounds=15, floor=False), device="cpu").model
     slow = [t for t in model.cases() if (t[1].timestamp - t[0].timestamp).days >= 7]
     for trace in slow[:5]:
         days = {factor.position: factor.days for factor in explain(model, trace[:4]).factors}

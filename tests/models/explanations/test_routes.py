@@ -72,7 +72,9 @@ def test_bookings_in_a_row_are_one_step(shop_events):
         for event in shop_events[:900]
         for _ in range(1 + (event.activity == "Turning"))
     ]
-    found = key_routes(train(twice, config=ModelConfig(max_rounds=6), device="cpu").model)
+    found = key_routes(
+        train(twice, config=ModelConfig(max_rounds=6, floor=False), device="cpu").model
+    )
     assert found.repeated == ["Turning"]
     assert any(move.source == "Turning" for move in found.moves)
     assert all(move.source != move.target for move in found.moves)

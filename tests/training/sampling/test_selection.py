@@ -44,7 +44,9 @@ def test_a_model_of_a_sample_knows_rare_routes_and_gives_them_their_true_chance(
     for trace in traces:
         trace[-1].final = True
     events = [event for trace in traces for event in trace]
-    model = train(events, config=preset("default", max_rounds=20), sample=0.1, device="cpu").model
+    model = train(
+        events, config=preset("default", max_rounds=20, floor=False), sample=0.1, device="cpu"
+    ).model
     assert set(model.card.vocabulary.activities) == set("".join(routes))
 
     predictor, firsts = Predictor(model), [trace[0] for trace in traces]
