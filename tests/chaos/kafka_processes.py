@@ -14,6 +14,7 @@ import httpx
 from aiokafka.conn import create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 from chaos.server_process import FLOORCAST, PATIENCE_SECONDS, http_client, until
+from forked import popen, run
 
 RUN_KAFKA = Path(__file__).parents[2] / "deploy/kafka/run"
 QUICK_JAVA = {"KAFKA_JAVA_OPTIONS": "-Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1"}
@@ -50,13 +51,7 @@ def environment(**settings):
 
 
 def floorcast(*arguments, **settings):
-    return subprocess.run(
-        [FLOORCAST, *arguments],
-        env=environment(**settings),
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE_SECONDS,
-    )
+    return run([FLOORCAST, *arguments], environment(**settings), PATIENCE_SECONDS)
 
 
 class Broker:
@@ -179,7 +174,7 @@ class WorkerProcess:
     def __init__(self, model_store, log, program=(FLOORCAST,), **settings):
         self._log = log
         with log.open("wb") as output:
-            self.process = subprocess.Popen(
+            self.process = popen(
                 [*program, "worker", "--model", model_store],
                 env=environment(**settings),
                 stdout=output,
@@ -229,7 +224,7 @@ def board_of(plant, log, *flags, **settings):
     settings = environment(**{"broker": plant.broker.address} | settings, topic_prefix=plant.prefix)
     with log.open("wb") as output:
         command = [FLOORCAST, "board", "--port", "0", *flags]
-        process = subprocess.Popen(command, env=settings, stderr=output)
+        process = popen(command, env=settings, stderr=output)
     try:
         found = until(lambda: re.search(r"http://\S+(?=\n)", log.read_text()) or process.poll())
         assert process.poll() is None, log.read_text()

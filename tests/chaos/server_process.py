@@ -4,14 +4,12 @@ import os
 import resource
 import socket
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import httpx
+from forked import FLOORCAST, popen
 
 PATIENCE_SECONDS = 120
-FLOORCAST = Path(sys.executable).with_name("floorcast")
 
 
 def until(condition):
@@ -67,7 +65,7 @@ class ServerProcess:
 
     def start(self):
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(self.command, env=self._environment, stderr=log)
+            self.process = popen(self.command, env=self._environment, stderr=log)
         until(self.is_ready)
 
     def stop(self, signal):

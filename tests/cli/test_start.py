@@ -2,7 +2,6 @@ import os
 import re
 import signal
 import socket
-import subprocess
 import tomllib
 from collections import Counter
 from contextlib import closing, contextmanager
@@ -12,6 +11,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 from chaos.server_process import FLOORCAST, PATIENCE_SECONDS, http_client, until
+from forked import popen
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
@@ -207,7 +207,7 @@ def started(folder, *words):
     out = folder / "out.txt"
     with out.open("w") as file:
         command = [FLOORCAST, "start", *words, "--port", "0"]
-        process = subprocess.Popen(command, cwd=folder, stdout=file, stderr=file)
+        process = popen(command, cwd=folder, stdout=file, stderr=file)
     try:
         until(lambda: process.poll() is not None or "Ctrl+C stops it" in out.read_text())
         assert process.poll() is None, out.read_text()

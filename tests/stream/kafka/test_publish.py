@@ -167,7 +167,8 @@ def test_a_wrong_url_is_explained(url, words):
 
 def test_publish_does_not_load_pytorch(shop_log, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
-    done = floorcast("publish", shop_log, "--broker", f"127.0.0.1:{listening_port()}")
+    command = [FLOORCAST, "publish", shop_log, "--broker", f"127.0.0.1:{listening_port()}"]
+    done = subprocess.run(command, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "aiokafka" in imported and not imported & {"torch", "faust"}
 

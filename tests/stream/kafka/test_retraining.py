@@ -1,12 +1,12 @@
 """The whole loop, on a real broker."""
 
 import shutil
-import subprocess
 
 import msgspec
 from changing_shop import errors, later_shop
 from chaos.kafka_processes import environment
 from chaos.server_process import FLOORCAST, until
+from forked import popen
 
 from floorcast.models import ModelStore
 from floorcast.stream import Engine, replay
@@ -28,11 +28,12 @@ def test_two_workers_take_up_what_the_trainer_learns_from_drift(
     assert len(drifts) == 1 and "Washing" in drifts[0]["message"]
 
     command = [FLOORCAST, "trainer", "--model", store.place, "--broker", plant.broker.address]
-    with subprocess.Popen(command, env=environment(topic_prefix=plant.prefix)) as trainer:
-        try:
-            until(lambda: trainer.poll() is not None or store.decisions())
-        finally:
-            trainer.kill()
+    trainer = popen(command, env=environment(topic_prefix=plant.prefix))
+    try:
+        until(lambda: trainer.poll() is not None or store.decisions())
+    finally:
+        trainer.kill()
+        trainer.wait()
     first = decisions_in(store)[0]
     assert (first.cause, first.outcome, first.served) == ("drift", "promoted", "2")
 

@@ -3,8 +3,8 @@
 import json
 import signal
 import socket
-import subprocess
 
+import forked
 import pytest
 from chaos.server_process import ServerProcess, http_client, metric, sent_events, until
 
@@ -55,7 +55,7 @@ def test_sigterm_answers_the_request_under_way_and_ends_streams(
 
 def test_a_second_server_on_the_same_folder_is_refused(http, model_store, tmp_path, event):
     command = ServerProcess(model_store, tmp_path).command
-    second = subprocess.run([*command, "--port", "0"], capture_output=True, text=True, timeout=120)
+    second = forked.run([*command, "--port", "0"], timeout=120)
     assert second.returncode == 1 and second.stderr.startswith("error: another server is using")
     assert http.post("/events", json=event()).is_success
 
