@@ -6,7 +6,6 @@ Each case has a slot, which is its index in the arrays that the engine's stages 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from math import ceil, inf
-from zlib import crc32
 
 import numpy as np
 
@@ -14,15 +13,11 @@ from floorcast.eventlog.arrays import Floats, Ints
 from floorcast.eventlog.durations import DAY
 from floorcast.stream.engine.case import Case
 from floorcast.stream.engine.timers import Timers
+from floorcast.stream.partitioning import partition_of
 from floorcast.stream.settings import EngineSettings
 
 UNPACKED_CASES = 5000
 """The rest wait as records, which take a quarter of the memory and microseconds to open."""
-
-
-def partition_of(key: bytes, partitions: int) -> int:
-    """Where librdkafka would put the key. A case's key is its id."""
-    return crc32(key) % partitions
 
 
 class CaseStore:

@@ -1,8 +1,8 @@
 """A rejected message: its own bytes, with where it came from and why in the headers."""
 
-from floorcast.stream.engine.cases import partition_of
 from floorcast.stream.kafka.outbox import Outbox
 from floorcast.stream.kafka.topics import KAFKA_MAX_BYTES, Topics
+from floorcast.stream.partitioning import partition_of
 
 MAX_VALUE_BYTES = 1_040_000
 _ENVELOPE_BYTES = KAFKA_MAX_BYTES - MAX_VALUE_BYTES  # This is left for the key and the headers.

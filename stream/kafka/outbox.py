@@ -9,9 +9,9 @@ from aiokafka import AIOKafkaProducer, errors
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from floorcast.eventlog import FloorcastError
-from floorcast.stream.engine.cases import partition_of
 from floorcast.stream.kafka.connection import ClientOptions
 from floorcast.stream.kafka.topics import KAFKA_MAX_BYTES, Topic
+from floorcast.stream.partitioning import partition_of
 
 Headers = Sequence[tuple[str, bytes]]
 Record = tuple[bytes | None, bytes | None, Headers]

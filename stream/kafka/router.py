@@ -13,7 +13,6 @@ from msgspec import msgpack
 
 from floorcast.eventlog import Availability, Decoder, Event, MessageError, Void
 from floorcast.eventlog.messages.decoder import Decoded
-from floorcast.stream.engine.cases import partition_of
 from floorcast.stream.engine.clock import WITNESSES
 from floorcast.stream.engine.floor import StepTime
 from floorcast.stream.kafka.chunks import stretches
@@ -22,6 +21,7 @@ from floorcast.stream.kafka.outbox import Outbox
 from floorcast.stream.kafka.progress import Bundle
 from floorcast.stream.kafka.topics import Topics
 from floorcast.stream.outputs import Rejection
+from floorcast.stream.partitioning import partition_of
 
 
 class Router:

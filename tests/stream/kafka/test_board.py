@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from floorcast.eventlog import Event, simulate
 from floorcast.stream import Case
-from floorcast.stream.engine.cases import partition_of
+from floorcast.stream.partitioning import partition_of
 
 NEW_ORDERS = ["new 1", "new 2", "new 3"]
 
