@@ -1,10 +1,12 @@
 """Wherever the board shows an order, it shows the engine's one forecast."""
 
+import asyncio
 import csv
 from datetime import UTC, datetime, timedelta
 from io import StringIO
 from random import Random
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import numpy as np
 import pytest
@@ -191,10 +193,13 @@ def test_the_next_machine_is_for_the_step_that_the_plan_puts_next(model):
 
 def test_a_cluster_s_board_knows_the_workers_hours_and_closures(model):
     closure = Availability(WEDNESDAY, False, WEDNESDAY + timedelta(1), WEDNESDAY + timedelta(12))
-    worker, changelog = Engine(model), Changelog(None, None, "plant", Engine(model))
+    worker = Engine(model)
     worker.step([closure, *shaft()], WALL)
     progress = msgpack.encode(PartitionProgress(1, 1, floor=worker.floor.dump()))
-    changelog._take(SimpleNamespace(key=PROGRESS_KEY, value=progress, partition=0))
+    fetched = {0: [SimpleNamespace(key=PROGRESS_KEY, value=progress, partition=0)]}
+    consumer = SimpleNamespace(getmany=AsyncMock(return_value=fetched))
+    changelog = Changelog(consumer, None, "plant", Engine(model))
+    asyncio.run(changelog._reader.read())
     changelog._not_yet = None
     case, clock = worker.case("WO"), WEDNESDAY + timedelta(13)
     board = OrderQuestions(changelog.engine(), case, clock, changelog.floor())
