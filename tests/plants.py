@@ -86,7 +86,7 @@ class Columns(NamedTuple):
 class Plant(NamedTuple):
     name: str
     serves_by: str
-    """`arrival`, `priority` or `due`. Only under `priority` does that column mean anything."""
+    """`arrival`, `priority`, `due` or `start`. Only under `priority` does its column count."""
     shift: tuple[int, int]
     """The hours at which it opens and closes, Monday to Friday."""
     orders_a_day: float
@@ -492,7 +492,8 @@ class _Shop:
             return 0
         if self.plant.serves_by == "due":
             return order.due.timestamp()
-        return {"priority": order.rank, "arrival": 1}[self.plant.serves_by]
+        ranks = {"priority": order.rank, "arrival": 1, "start": order.released.timestamp()}
+        return ranks[self.plant.serves_by]
 
 
 _PLANTS = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,8 @@ class OrderFacts(NamedTuple):
     attributes: Attributes
     planned: Sequence[PlannedStep]
     """What is left of its planned route."""
-    has_begun: bool
+    began: float
+    """The time of its first step, or inf before that."""
 
     @property
     def has_hours(self) -> bool:
@@ -58,7 +60,7 @@ class FloorBlend:
         """The estimates with the floor's share, and the routes with the floor's rhythm."""
         rows, orders, snapshot = list(self._orders), self._orders.values(), self._snapshot
         jobs = [
-            self._maker.job(*order[:3], routes[row].activities, order.attributes, order.planned)
+            self._maker.job(*order[:3], routes[row].activities, *order[3:])
             for row, order in self._orders.items()
         ]
         table = JobTable.of(jobs)
@@ -69,7 +71,7 @@ class FloorBlend:
 
         both = np.stack([estimates.next_work, estimates.remaining_work])
         # The other members count from the start of the first step, and not from the order.
-        has_begun, has_hours = np.array([(each.has_begun, each.has_hours) for each in orders]).T
+        has_begun, has_hours = np.array([(each.began < inf, each.has_hours) for each in orders]).T
         own = both[:, rows] / stretches
         own += np.where(has_begun, 0, simulated[0] - own[0, :, MEDIAN]).clip(0)[:, None]
         both[:, rows] = stretches * [

@@ -13,7 +13,8 @@ from floorcast.eventlog.messages.schema import Attributes
 from floorcast.eventlog.vocabulary import as_category
 from floorcast.models.quantiles import LEVELS
 
-ServedBy = Literal["arrival", "due"]
+ServedBy = Literal["arrival", "due", "start"]
+"""By the order's arrival at the centre, by its due date, or by the time of its first step."""
 
 
 class WorkTime(BaseModel):
@@ -96,6 +97,13 @@ class NewOrder(NamedTuple):
     """The work from its start to its due date."""
 
 
+class Surprise(NamedTuple):
+    """The steps that orders have taken beyond their forecast routes, such as rework."""
+
+    chance: float
+    routes: list[list[str]]
+
+
 class Spread(NamedTuple):
     """How real times have lain around the simulated ones."""
 
@@ -125,6 +133,8 @@ class FloorModel(BaseModel):
     operations: dict[str, Operation]
     centres: list[WorkCentre]
     priority: Priority | None = None
+    surprises: dict[str, Surprise] = {}
+    """By an order's next step."""
     new_orders: list[NewOrder] = []
     arrival_gap: float = 0
     """The mean work between two new orders."""
@@ -137,12 +147,17 @@ class FloorModel(BaseModel):
     next_time: FloorWeight = FloorWeight()
     remaining: FloorWeight = FloorWeight()
     gain: float | None = None
-    """The share of the remaining time's held-out error that it removed, if it was tried."""
+    """The share of the remaining time's held-out error that the queues removed, if tried."""
 
     @property
     def is_proven(self) -> bool:
         """Whether forecasts use the simulation."""
         return self.remaining.share > 0
+
+    @property
+    def serves_by_start(self) -> bool:
+        """If so, an order's start takes the place of its due date in every queue."""
+        return any(centre.served_by == "start" for centre in self.centres)
 
     def period_with(self, open_orders: int) -> float:
         """The period doubles as the floor fills up, so that snapshots cost the same an event."""

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from math import inf
 from typing import NamedTuple, Self
 from zlib import crc32
 
@@ -38,6 +39,7 @@ class Job(Struct, array_like=True, gc=False):
     arrival: float
     """When it began to wait for its next step."""
     due: float
+    """On a floor that serves the oldest order first, this is the time of its first step."""
     priority: int
     steps: bytes
     """Each packed as a `JOB_STEP`."""
@@ -72,6 +74,7 @@ class JobTable(NamedTuple):
 class JobMaker:
     def __init__(self, floor: FloorModel) -> None:
         self._floor, self._attributes = floor, floor.attributes
+        self._serves_by_start = floor.serves_by_start
         self._setups = {a: c.setup_attribute for c in floor.centres for a in c.activities}
 
     def relevant(self, attributes: Attributes) -> Attributes:
@@ -86,8 +89,14 @@ class JobMaker:
         route: Iterable[str],
         attributes: Attributes,
         planned: Sequence[PlannedStep] = (),
+        began: float = inf,
     ) -> Job:
-        """`planned` is what is left of the order's planned route. Its hours and machines count."""
+        """`planned` is what is left of the order's planned route. Its hours and machines count.
+
+        `began` is the time of the order's first step, if it has had one.
+        """
+        if self._serves_by_start:
+            due = min(began, arrival)
         steps, plan = [], list(planned)
         for activity in route:
             step = next((each for each in plan if each.activity == activity), None)

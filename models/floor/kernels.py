@@ -27,6 +27,8 @@ STEP = np.dtype(
         ("seed", "i8"),
         ("arrival", "f8"),  # Of a job's first step. It is NaN for the others.
         ("is_last", "i8"),
+        ("surprise", "f8"),  # The chance that a last step is followed by steps nobody expected.
+        ("then", "i8"),  # Where those begin.
     ]
 )
 MACHINE = np.dtype(
@@ -57,7 +59,7 @@ TURN = np.dtype(
 )
 NODE = np.dtype([("key", "f8"), ("left", "i4"), ("right", "i4")])
 PRIORITY_GAP = 1e10  # No difference in arrival or due date makes up for one in priority.
-WORK, DOWN, REPAIR, BREAKDOWN, DRAWS = range(5)
+WORK, DOWN, REPAIR, BREAKDOWN, SURPRISE, DRAWS = range(6)
 
 _NORMAL = np.array([NormalDist().inv_cdf((place + 0.5) / 512) for place in range(512)])
 
@@ -260,10 +262,12 @@ def run_floor(steps: Array, machines: Array, able: Array, periods: Array) -> Arr
             turn.step, turn.machine, turn.arrived = index, number, steps[index].arrival
             turn.idle_since, turn.taken, turn.rank = idle_since[number], now, rank
             turn.started, turn.ended = end - work, end
-            if not steps[index].is_last:
-                leaves = max(end - work * steps[index].overlap, min(end, 0))
-                steps[index + 1].arrival = leaves
-                agenda = _push(nodes, agenda, offset + index + 1, leaves)
+            done = steps[index]
+            if not done.is_last or _uniform(done.seed, SURPRISE) < done.surprise:
+                following = done.then if done.is_last else index + 1
+                leaves = max(end - work * done.overlap, min(end, 0))
+                steps[following].arrival = leaves
+                agenda = _push(nodes, agenda, offset + following, leaves)
             queue = _first_in_line(nodes, waiting, able, number) if room else -1
             if queue >= 0:
                 index, rank = waiting[queue] - offset, nodes[waiting[queue]].key
@@ -275,7 +279,7 @@ def run_floor(steps: Array, machines: Array, able: Array, periods: Array) -> Arr
     for number in range(len(machines)):
         turn = turns[count + number]
         turn.step, turn.machine, turn.idle_since, turn.taken = -1, number, idle_since[number], inf
-    return turns
+    return turns[: count + len(machines)]
 
 
 @compiled

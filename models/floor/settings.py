@@ -4,7 +4,7 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator
 
 from floorcast.eventlog.errors import FloorcastError
 from floorcast.eventlog.messages.values import shown
@@ -34,6 +34,13 @@ class FloorSettings(BaseModel):
     priority: str | None = None
     """The only attribute that may let an order jump the queues, or "" for none. The order of its
     values, of which there may be ten, is still learned."""
+
+    @field_validator("served_by")
+    @classmethod
+    def _one_date(cls, rules: dict[str, ServedBy]) -> dict[str, ServedBy]:
+        if {"due", "start"} <= set(rules.values()):
+            raise ValueError("a floor can serve by 'due' or by 'start', but not by both")
+        return rules
 
     def check_activities(self, activities: Collection[str]) -> None:
         for table in TABLES:

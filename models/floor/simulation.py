@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
-from math import hypot, inf
+from math import hypot, inf, nan
 from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
@@ -72,7 +72,7 @@ class Simulation:
         self.centre_of = np.array([n for n, c in enumerate(floor.centres) for _ in c.machines], int)
         """For each machine."""
         centres = self._centres = [floor.centres[number] for number in self.centre_of]
-        self._by_due = np.array([centre.served_by == "due" for centre in centres], bool)
+        self._by_due = np.array([centre.served_by != "arrival" for centre in centres], bool)
         self._machine_of = {name_code(name): number for number, name in enumerate(self.machines)}
         operations = sorted((name_code(name), each) for name, each in floor.operations.items())
         self._codes = np.array([code for code, _ in operations], np.int64)
@@ -91,6 +91,10 @@ class Simulation:
             for route, attributes, allowed in floor.new_orders
         ]
         self._patterns = self._steps(JobTable.of(usual), *self._queues(set()))
+        self._surprises = {
+            name_code(name): (chance, [maker.job("", 0, 0, route, {}).steps for route in routes])
+            for name, (chance, routes) in floor.surprises.items()
+        }
 
     def snapshot(self, now: FloorNow, runs: Runs | None = None) -> Snapshot:
         runs, floor = runs or self.run(now), self.floor
@@ -136,7 +140,9 @@ class Simulation:
         due = np.where(due < inf, due, arrival + self.floor.lead_time)
         jobs = booked._replace(arrival=arrival, due=due)
         present = self._steps(jobs, queue_of, able)
-        present["work"] *= np.where(present["queue"] < 0, 1, weight)
+        steps = self._with_surprises(present, jobs, queue_of, able)
+        steps["work"] *= np.where(steps["queue"] < 0, 1, weight)
+        present = steps[: len(present)]
         machines, horizon = self._machine_table(now, origin), self._horizon(present, able)
         periods, horizon = self._downtime(now, horizon, fixed_horizon)
         patterns, gap = self._patterns, self.floor.arrival_gap
@@ -144,7 +150,7 @@ class Simulation:
         size = len(present) + new_count * len(patterns) / max(patterns["is_last"].sum(), 1)
         count = int(np.clip(count * MOST_STEPS / RUNS / (size + 1), min(count, 3), count))
         all_turns = kernels.run_many(
-            present, patterns, new_count, gap, machines, able, periods, count
+            steps, patterns, new_count, gap, machines, able, periods, count
         )
         return Runs(all_turns, present, jobs, able, queue_of, horizon, periods)
 
@@ -183,7 +189,7 @@ class Simulation:
         codes, lengths, firsts = np.array(sorted(queue_of), np.int64), jobs.lengths, jobs.firsts
         queues = np.array([*(queue_of[code] for code in codes.tolist()), -1])
         planned, known = (find_codes(codes, jobs.steps[name]) for name in ("machine", "activity"))
-        steps = np.empty(len(jobs.steps), kernels.STEP)
+        steps = np.zeros(len(jobs.steps), kernels.STEP)
         steps["queue"] = queues[np.where(planned < 0, known, planned)]
         steps["work"], steps["family"] = jobs.steps["work"], jobs.steps["family"]
         operations = find_codes(self._codes, jobs.steps["activity"])
@@ -197,6 +203,30 @@ class Simulation:
         steps["arrival"] = np.nan
         steps["arrival"][firsts] = jobs.arrival
         return steps
+
+    def _with_surprises(
+        self, steps: np.ndarray, jobs: JobTable, queue_of: dict[int, int], able: Bools
+    ) -> np.ndarray:
+        """The jobs' steps, and then those that they may take besides.
+
+        These come after a job's last step, so they load the machines and leave its own dates alone.
+        """
+        nothing = 0.0, [b""]
+        next_steps = jobs.steps["activity"][jobs.firsts].tolist()
+        known = [self._surprises.get(code, nothing) for code in next_steps]
+        columns = known, jobs.seed.tolist(), jobs.due.tolist(), jobs.priority.tolist()
+        further = JobTable.of(
+            [
+                Job(seed + (1 << 32), nan, due, priority, routes[seed % len(routes)])
+                for (chance, routes), seed, due, priority in zip(*columns, strict=True)
+                if chance
+            ]
+        )
+        chances = np.array([chance for chance, _ in known])
+        lasts = np.flatnonzero(steps["is_last"])[chances > 0]
+        steps["surprise"][lasts] = chances[chances > 0]
+        steps["then"][lasts] = len(steps) + further.firsts
+        return np.concatenate([steps, self._steps(further, queue_of, able)])
 
     def _machine_table(self, now: FloorNow, origin: float) -> np.ndarray:
         rows, done = [], []

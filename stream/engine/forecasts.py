@@ -65,6 +65,7 @@ class KnownOrder(NamedTuple):
 
     attributes: Attributes
     planned: list[PlannedStep]
+    began: float
 
 
 @dataclass
@@ -222,7 +223,8 @@ class Forecaster:
             self._plans[case.id] = PlanProgress(tuple(step.activity for step in planned))
         has_hours = any(step.hours is not None for step in planned or ())
         if self._floor and (self._walks_all or has_hours or not updates.positions[row]):
-            self._orders[case.id] = KnownOrder({}, planned or [])
+            began = events[0].timestamp.timestamp() if updates.positions[row] else inf
+            self._orders[case.id] = KnownOrder({}, planned or [], began)
         slot = self._model_slots[case.id] = self._predictor.open()
         given.past_slots += [slot] * (len(events) - 1)
         given.past_events += events[:-1]
@@ -235,13 +237,13 @@ class Forecaster:
         self, updates: CaseUpdates, row: int, events: list[Event], plan: PlanProgress | None
     ) -> OrderFacts:
         assert self._floor
-        case_id, has_begun = updates.cases[row].id, bool(updates.positions[row])
-        attributes, planned = self._orders[case_id]
+        case_id = updates.cases[row].id
+        attributes, planned, began = self._orders[case_id]
         for event in events:
             attributes |= self._floor[0].relevant(event.attributes)
         since, due = float(updates.since[row]), float(updates.due[row])
         left = planned[plan.done :] if plan else ()
-        return OrderFacts(case_id, since, due, attributes.copy(), left, has_begun)
+        return OrderFacts(case_id, since, due, attributes.copy(), left, began)
 
     def _follow_plan(self, case_id: str, steps: list[Event]) -> PlanProgress:
         plan, after = self._plans[case_id], self._predictor.decoder.plan_follower.after

@@ -168,4 +168,5 @@ def job_of(case: Case, maker: JobMaker) -> Job:
         if done := next((each for each in planned if each.activity == step.activity), None):
             planned.remove(done)
     route = [step.activity for step in case.forecast.prediction.suffix]
-    return maker.job(case.id, times.since, times.due, route, history.attributes(), planned)
+    began = min((step.timestamp.timestamp() for step in history.steps()), default=inf)
+    return maker.job(case.id, times.since, times.due, route, history.attributes(), planned, began)

@@ -39,6 +39,8 @@ class Bookings:
         self.resources, self.resource = _numbered([event.resource or "" for event in events])
         self.moment = np.array([event.timestamp.timestamp() for event in events])
         self.end = hours.worked(self.moment)
+        self.began = self.moment[self.firsts][self.case]
+        """When the order's first step was booked."""
         self.start, self.due = (hours.worked(_times(events, n)) for n in ("start_timestamp", "due"))
         before, started = np.roll(self.moment, 1), _times(events, "start_timestamp")
         before[self.firsts] = [released.get(trace[0].case_id, nan) for trace in traces]

@@ -70,8 +70,11 @@ def learn_floor(
         operation.overlap = _overlap(bookings, bookings.rows_of([name]))
     names = [name for name in bookings.categories if settings.priority in (None, name)]
     priority, rules = learn_service(bookings, pairs, names)
+    # A floor ranks orders by one date, so the one that the settings name replaces a learned one.
+    date = next((each for each in settings.served_by.values() if each != "arrival"), None)
     for centre, rule in zip(centres, rules, strict=True):
-        centre.served_by = _told(settings.served_by, centre.activities) or rule
+        learned_rule = rule if rule == "arrival" else date or rule
+        centre.served_by = _told(settings.served_by, centre.activities) or learned_rule
     floor = FloorModel(operations=operations, centres=centres, priority=priority)
     _learn_arrivals(floor, bookings, traces, ~np.array(unfinished))
     return FloorModel(**dict(floor))  # This turns NumPy's numbers into ones that a record can hold.

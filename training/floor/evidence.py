@@ -14,13 +14,14 @@ from floorcast.models.quantiles import LEVELS, MEDIAN, REPORTED
 from floorcast.training.examples import History
 from floorcast.training.floor.centres import learn_floor
 from floorcast.training.floor.playing import Played, play_floor
+from floorcast.training.floor.surprises import learn_surprises
 from floorcast.training.scoring import ForecastTable, Outcomes
 
 PLAYED_EVENTS = 12_000
 MIN_HELD_OUT_EVENTS = 200
-MIN_GAIN = 0.02  # The simulation takes time, so it must lower the error by this share.
+MIN_GAIN = 0.05  # The simulation takes time, so it must lower the error by this share.
 # A gain that comes from few stretches of the held-out time may be luck, and must be larger.
-STRETCHES, MIN_WON_STRETCHES, SURE_GAIN = 4, 3, 0.1
+STRETCHES, MIN_WON_STRETCHES, SURE_GAIN = 4, 3, 0.15
 SHARES = np.arange(11) / 10
 EVENTS_A_KNOT, MOST_KNOTS = 400, 8
 
@@ -62,6 +63,8 @@ def weigh_floor(
 ) -> WeighedFloor:
     """Gives both floors the weights that `on_trial` earns on the held-out cases."""
     traces = history.traces
+    finished = [traces[case] for case in range(held_out[0]) if not history.unfinished[case]]
+    floor.surprises = on_trial.surprises = learn_surprises(model, finished)
     times = np.sort([event.timestamp.timestamp() for trace in traces for event in trace])
     until = max(traces[case][-1].timestamp.timestamp() for case in held_out)
     last = times.searchsorted(traces[held_out[-1]][0].timestamp.timestamp())
@@ -75,9 +78,11 @@ def weigh_floor(
         return WeighedFloor(floor, floor)
 
     tried, final, gains = [], [], []
-    for own, simulated, truth in zip(played.own, played.simulated, truths, strict=True):
-        spread = _fit_spread(simulated, truth, is_earlier)
-        share, gain = _fit_share(own, spread(simulated), truth, is_held_out, is_earlier)
+    for own, simulated, usual, truth in zip(*played[2:], truths, strict=True):
+        spread, usual_spread = (_fit_spread(each, truth, is_earlier) for each in (simulated, usual))
+        share, gain = _fit_share(
+            own, spread(simulated), usual_spread(usual), truth, is_held_out, is_earlier
+        )
         tried.append(FloorWeight(share, spread))
         final.append(FloorWeight(share, _fit_spread(simulated, truth, is_known)))
         gains.append(gain)
@@ -136,17 +141,27 @@ def _fit_spread(simulated: Floats, truth: Floats, is_used: Bools) -> Spread:
 
 
 def _fit_share(
-    own: Floats, simulated: Floats, truth: Floats, is_held_out: Bools, is_earlier: Bools
+    own: Floats,
+    simulated: Floats,
+    usual: Floats,
+    truth: Floats,
+    is_held_out: Bools,
+    is_earlier: Bools,
 ) -> tuple[float, float]:
     """The floor's share, or 0 if it does not clearly help, and its gain on the held-out cases.
 
     The other members have learned the earlier cases. What the floor wins even there, it keeps.
+    A gain that the `usual` load brings as well is luck or drift, and says nothing for the queues.
     """
-    errors = np.abs([blended(own, simulated, share)[:, MEDIAN] - truth for share in SHARES])
+    errors, blind_errors = (
+        np.abs([blended(own, each, share)[:, MEDIAN] - truth for share in SHARES])
+        for each in (simulated, usual)
+    )
     held_out, earlier = errors[:, is_held_out], errors[:, is_earlier]
     best = max(held_out.sum(1).argmin(), earlier.sum(1).argmin())
-    saved = held_out[0] - held_out[best]
-    gain = float(saved.sum() / max(held_out[0].sum(), 1))
+    blind = min(blind_errors[:, is_held_out], key=np.sum)
+    saved = blind - held_out[best]
+    gain = float(saved.sum() / max(blind.sum(), 1))
     won = sum(stretch.sum() > 0 for stretch in np.array_split(saved, STRETCHES))
     is_clear = gain >= (MIN_GAIN if won >= MIN_WON_STRETCHES else SURE_GAIN)
     return float(SHARES[best] * is_clear), gain

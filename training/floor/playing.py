@@ -30,7 +30,8 @@ class Played(NamedTuple):
     own: Floats
     """[2, events, levels]: the model's own quantiles, to the next step and to the end."""
     simulated: Floats
-    """[2, events]."""
+    usual: Floats
+    """Both are [2, events]. `usual` is the same walk under the usual load, blind to the queues."""
 
 
 class _Booked(NamedTuple):
@@ -75,7 +76,11 @@ def play_floor(
             snapshot = simulation.snapshot(FloorNow(job.arrival, awake, machines, (), hours))
             walked = row + 1
     cases, positions = np.array([each[1:] for each in stream]).T
-    return Played(cases[first:], positions[first:], own[:, first:], simulated[:, first:])
+    table = JobTable.of(jobs[first:])
+    usual = np.array(
+        Snapshot.of_usual_load(floor).walk(table, table.arrival, hours).next_and_last()
+    )
+    return Played(cases[first:], positions[first:], own[:, first:], simulated[:, first:], usual)
 
 
 def _own_forecasts(
@@ -85,6 +90,7 @@ def _own_forecasts(
     predictor, maker, jobs, own, ends = Predictor(model), JobMaker(floor), [], [], []
     slots = {case: predictor.open() for case in sorted({each.case for each in stream})}
     attributes: dict[int, Attributes] = {case: {} for case in slots}
+    starts: dict[int, float] = {}
     dues, hours = dict.fromkeys(slots, inf), model.working_time()
     for start in range(0, len(stream), BATCH_EVENTS):
         events, cases, _ = zip(*stream[start : start + BATCH_EVENTS], strict=True)
@@ -98,5 +104,6 @@ def _own_forecasts(
             attributes[case] |= maker.relevant(event.attributes)
             dues[case] = event.due.timestamp() if event.due else dues[case]
             facts = event.case_id, event.timestamp.timestamp(), dues[case]
-            jobs.append(maker.job(*facts, route.activities, attributes[case]))
+            began = starts.setdefault(case, event.timestamp.timestamp())
+            jobs.append(maker.job(*facts, route.activities, attributes[case], (), began))
     return jobs, np.concatenate(own, axis=1), np.concatenate(ends)

@@ -11,6 +11,7 @@ from floorcast.training.floor.bookings import Bookings, Turns
 MOST_APART = 30  # Two orders are compared if no more than so many arrived between them.
 MOST_PRIORITIES = 10
 MIN_PAIRS = 20
+DATES: tuple[ServedBy, ...] = ("due", "start")
 MIN_RIGHT = 0.65  # A rule must be right so often where it overturns the simpler one.
 
 
@@ -42,25 +43,31 @@ def learn_service(
 
     Urgent orders tend to have early due dates, so each is judged again given the other.
     """
-    keys = {"arrival": bookings.came, "due": bookings.due}
+    keys = {"arrival": bookings.came, "due": bookings.due, "start": bookings.began}
     priority, rules = None, list[ServedBy](["arrival"]) * len(centres)
     for _ in range(2 if centres else 0):
         pairs = zip(centres, rules, strict=True)
         is_expected = np.concatenate([each.agree_with(keys[rule]) for each, rule in pairs])
         priority = _find_priority(bookings, Contests(*np.hstack(centres)), is_expected, candidates)
-        rules = [_served_by(bookings, each, priority) for each in centres]
+        # A snapshot ranks orders by one date, and the due date is the likelier.
+        for rule in DATES:
+            follows = [_follows(bookings, keys[rule], each, priority) for each in centres]
+            rules = [rule if it_does else "arrival" for it_does in follows]
+            if any(follows):
+                break
     return priority, rules
 
 
-def _served_by(bookings: Bookings, pairs: Contests, priority: Priority | None) -> ServedBy:
-    counts = ~np.isnan(bookings.due[pairs.winners] + bookings.due[pairs.losers])
+def _follows(bookings: Bookings, dates: Floats, pairs: Contests, priority: Priority | None) -> bool:
+    """Whether the order with the earlier date goes first, even if it came later."""
+    counts = ~np.isnan(dates[pairs.winners] + dates[pairs.losers])
     if priority:
         values, codes = bookings.categories[priority.attribute]
         ranks = np.array([priority.ranks[value] for value in values])[codes]
         counts &= ranks[pairs.winners] == ranks[pairs.losers]
-    by_due = pairs.agree_with(bookings.due)
-    overturned = by_due[counts & (by_due != pairs.agree_with(bookings.came))]
-    return "due" if len(overturned) >= MIN_PAIRS and overturned.mean() > MIN_RIGHT else "arrival"
+    by_date = pairs.agree_with(dates)
+    overturned = by_date[counts & (by_date != pairs.agree_with(bookings.came))]
+    return bool(len(overturned) >= MIN_PAIRS and overturned.mean() > MIN_RIGHT)
 
 
 def _find_priority(

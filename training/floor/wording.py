@@ -8,7 +8,7 @@ from floorcast.models.floor.floor_model import FloorModel, Priority, WorkCentre
 
 MOST_NAMES = 6
 MOST_CENTRES = 30
-_RULES = {"arrival": "in order of arrival", "due": "by due date"}
+_RULES = {"arrival": "in order of arrival", "due": "by due date", "start": "the oldest order first"}
 NO_QUEUE = "No step was found to queue for a machine"
 
 

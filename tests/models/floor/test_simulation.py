@@ -15,6 +15,7 @@ from floorcast.models.floor.floor_model import (
     NewOrder,
     Operation,
     Priority,
+    Surprise,
     WorkCentre,
     WorkTime,
 )
@@ -123,6 +124,28 @@ def test_a_priority_goes_first_and_then_the_centre_s_rule(rule, expected):
     assert usual_finishes(floor, jobs) == expected
 
 
+def test_the_oldest_order_may_go_first_whatever_its_due_date():
+    floor = shop({"Saw": step(1, served_by="start")})
+    orders, maker = [(0, -1, 1), (0.1, -2, 2), (0.2, -9, 3)], JobMaker(floor)
+    jobs = [
+        maker.job(str(at), NOW + at * HOUR, NOW + due * HOUR, ["Saw"], {}, (), NOW + began * HOUR)
+        for at, began, due in orders
+    ]
+    assert usual_finishes(floor, jobs) == [1, 3, 2]
+
+
+@pytest.mark.parametrize("chance", [0, 0.3, 1])
+def test_steps_that_nobody_expects_load_the_machines_and_no_order_s_own_route(chance):
+    surprises = {"Test": Surprise(chance, [["Mend"]])}
+    floor = shop(
+        {"Test": step(1, machines=0), "Mend": step(1), "Post": step(2, 0)}, surprises=surprises
+    )
+    tested = [job(floor, str(n), ["Test"]) for n in range(100)]
+    ends = finishes(floor, [*tested, job(floor, "last", ["Post", "Mend"], due=0)]).mean(0)
+    assert ends[:-1] == pytest.approx(1)
+    assert ends[-1] == pytest.approx(max(2 + 100 * chance, 3), rel=0.15)
+
+
 def test_an_oven_takes_what_waits_and_a_change_of_colour_costs_a_setup():
     paint = step(1, setup_seconds=HOUR / 2, setup_attribute="colour")
     floor = shop({"Oven": step(4, batch=2), "Paint": paint})
@@ -143,7 +166,7 @@ def test_the_mean_wait_is_that_of_queueing_theory(load, spread):
     """Pollaczek and Khinchine's formula for one machine with Poisson arrivals, M/G/1."""
     arrivals = {"new_orders": [NewOrder(["Saw"], {}, None)], "arrival_gap": HOUR / load}
     simulation = Simulation(shop({"Saw": step(1, spread=spread)}, **arrivals))
-    turns = np.concatenate(simulation.run(state([]), least_horizon=5000 * HOUR).turns)
+    turns = np.concatenate(simulation.run(state([]), fixed_horizon=5000 * HOUR).turns)
     turns = turns[turns["step"] >= 0]
     expected = load * exp(spread**2) / (2 * (1 - load))
     assert (turns["taken"] - turns["arrived"]).mean() / HOUR == pytest.approx(expected, rel=0.07)

@@ -1,3 +1,4 @@
+from copy import copy
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -34,9 +35,9 @@ def played(floor_model, messages):
 
 
 def copy_of(engine):
-    copy = Engine(engine.model)
-    copy.restore(map(engine.cases.record, engine.cases), engine.floor.dump())
-    return copy
+    other = Engine(engine.model)
+    other.restore(map(engine.cases.record, engine.cases), engine.floor.dump())
+    return other
 
 
 @pytest.fixture
@@ -139,3 +140,20 @@ def test_an_outlook_agrees_with_itself_and_with_a_new_prediction(engine, message
         dates = [step.finish for step in each.steps]
         assert dates == sorted(dates) and dates[-1] == each.finish.p50
         assert now <= each.finish.p10 <= each.finish.p50 <= each.finish.p90
+
+
+def test_an_order_is_as_old_as_its_first_step_also_after_a_restart(floor_model, messages):
+    floor, model = floor_model.card.floor, copy(floor_model)
+    centres = [centre.model_copy(update={"served_by": "start"}) for centre in floor.centres]
+    model.card = model.card.model_copy(
+        update={"floor": floor.model_copy(update={"centres": centres})}
+    )
+    engine = Engine(model)
+    feed(engine, messages[:200])
+    feed(engine := copy_of(engine), messages[200:300])
+    begun = [
+        case for case in map(engine.case, engine.cases) if case.events() and not case.has_ended
+    ]
+    assert len(begun) > 20
+    for case in begun:
+        assert case.forecast.floor.job.due == case.events()[0].timestamp.timestamp()

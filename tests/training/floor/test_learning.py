@@ -81,6 +81,19 @@ def test_the_order_of_service_is_found_and_no_priority_is_made_up(name, starts):
         assert floor.priority is None
 
 
+def test_a_plant_that_serves_its_oldest_order_first_is_found_out():
+    plant, traces = PLANTS["circuits"]._replace(serves_by="start"), defaultdict(list)
+    for event in run(plant, seed=1, days=150).messages(orders=False):
+        traces[event.case_id].append(event)
+    traces, hours = list(traces.values()), WorkingTime(plant.calendar.timetable("UTC"))
+    known = traces, [not trace[-1].final for trace in traces], {}, Vocabulary.learn(traces), hours
+    assert centre_of(learn_floor(*known), "Expose").served_by == "start"
+    told = learn_floor(*known, FloorSettings(served_by={"Expose": "due"}))
+    assert "start" not in {centre.served_by for centre in told.centres}
+    with pytest.raises(ValueError, match="not by both"):
+        FloorSettings(served_by={"Expose": "due", "Etch": "start"})
+
+
 @each_plant
 @with_and_without_starts
 def test_batches_and_setups_are_found_where_they_are(name, starts):
