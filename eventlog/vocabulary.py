@@ -14,7 +14,6 @@ from floorcast.eventlog.messages.values import as_text
 START = ""  # the activity of a case with no step yet; no real one is empty
 MAX_VALUES = 1000
 MIN_CASES = 3  # a value that fewer cases share can only be memorised
-MIN_DAYS = 21  # Each weekday must have come about three times.
 
 Trace = Sequence[Event]
 
@@ -32,8 +31,6 @@ class Vocabulary(BaseModel):
     numbers: list[str]
     steady: list[str]
     """The attributes that describe a case, such as its part, rather than one of its steps."""
-    weekdays: bool = True
-    """False for a log of few days, in which a weekday would only name one of them."""
 
     @property
     def attributes(self) -> list[str]:
@@ -73,7 +70,6 @@ class Vocabulary(BaseModel):
             categories=categories,
             numbers=numbers,
             steady=[n for n in [*categories, *numbers] if changing[n] <= 0.05 * len(traces)],
-            weekdays=len({e.timestamp.date() for trace in traces for e in trace}) >= MIN_DAYS,
         )
 
 

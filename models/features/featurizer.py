@@ -203,7 +203,7 @@ class Featurizer:
             *after[:, categories_end:].T,
             *self._working_hours(time, before[:, TIME], after[:, FIRST]),
         ]
-        steps = [activity, (self._weekdays + weekday) * self._vocabulary.weekdays, resource]
+        steps = [activity, self._weekdays + weekday, resource]
         codes = np.concatenate([steps, after[:, ATTRIBUTES:categories_end].T]).T
         clocks = [time_of_week, time_of_day], np.sin(day_angles), np.cos(day_angles), [elapsed]
         numbers = np.concatenate([*clocks, np.arcsinh(amounts)]).T

@@ -20,8 +20,6 @@ from floorcast.training.scoring import ForecastTable, Outcomes
 PLAYED_EVENTS = 12_000
 MIN_HELD_OUT_EVENTS = 200
 MIN_GAIN = 0.05  # The simulation takes time, so it must lower the error by this share.
-# A gain that comes from few stretches of the held-out time may be luck, and must be larger.
-STRETCHES, MIN_WON_STRETCHES, SURE_GAIN = 4, 3, 0.15
 SHARES = np.arange(11) / 10
 EVENTS_A_KNOT, MOST_KNOTS = 400, 8
 
@@ -157,11 +155,13 @@ def _fit_share(
         np.abs([blended(own, each, share)[:, MEDIAN] - truth for share in SHARES])
         for each in (simulated, usual)
     )
-    held_out, earlier = errors[:, is_held_out], errors[:, is_earlier]
-    best = max(held_out.sum(1).argmin(), earlier.sum(1).argmin())
-    blind = min(blind_errors[:, is_held_out], key=np.sum)
-    saved = blind - held_out[best]
-    gain = float(saved.sum() / max(blind.sum(), 1))
-    won = sum(stretch.sum() > 0 for stretch in np.array_split(saved, STRETCHES))
-    is_clear = gain >= (MIN_GAIN if won >= MIN_WON_STRETCHES else SURE_GAIN)
-    return float(SHARES[best] * is_clear), gain
+    held_out, earlier = errors[:, is_held_out].sum(1), errors[:, is_earlier].sum(1)
+    best = max(held_out.argmin(), earlier.argmin())
+    gain = _gain(held_out[best], blind_errors[:, is_held_out].sum(1).min())
+    # The held-out cases may be few, so the queues must also explain the whole time that was played.
+    overall = _gain(held_out[-1] + earlier[-1], blind_errors[-1, is_held_out | is_earlier].sum())
+    return float(SHARES[best] * (min(gain, overall) >= MIN_GAIN)), gain
+
+
+def _gain(error: float, other: float) -> float:
+    return float((other - error) / max(other, 1))

@@ -49,17 +49,15 @@ def learn_service(
         pairs = zip(centres, rules, strict=True)
         is_expected = np.concatenate([each.agree_with(keys[rule]) for each, rule in pairs])
         priority = _find_priority(bookings, Contests(*np.hstack(centres)), is_expected, candidates)
-        # A snapshot ranks orders by one date, and the due date is the likelier.
-        for rule in DATES:
-            follows = [_follows(bookings, keys[rule], each, priority) for each in centres]
-            rules = [rule if it_does else "arrival" for it_does in follows]
-            if any(follows):
-                break
+        # A snapshot ranks orders by one date, so the floor gets the one that explains more.
+        gains = {d: [_gain(bookings, keys[d], each, priority) for each in centres] for d in DATES}
+        date = max(DATES, key=lambda each: sum(gains[each]))
+        rules = [date if gain else "arrival" for gain in gains[date]]
     return priority, rules
 
 
-def _follows(bookings: Bookings, dates: Floats, pairs: Contests, priority: Priority | None) -> bool:
-    """Whether the order with the earlier date goes first, even if it came later."""
+def _gain(bookings: Bookings, dates: Floats, pairs: Contests, priority: Priority | None) -> int:
+    """How many more contests these dates explain than the arrivals do, or 0 if that is unclear."""
     counts = ~np.isnan(dates[pairs.winners] + dates[pairs.losers])
     if priority:
         values, codes = bookings.categories[priority.attribute]
@@ -67,7 +65,8 @@ def _follows(bookings: Bookings, dates: Floats, pairs: Contests, priority: Prior
         counts &= ranks[pairs.winners] == ranks[pairs.losers]
     by_date = pairs.agree_with(dates)
     overturned = by_date[counts & (by_date != pairs.agree_with(bookings.came))]
-    return bool(len(overturned) >= MIN_PAIRS and overturned.mean() > MIN_RIGHT)
+    is_clear = len(overturned) >= MIN_PAIRS and overturned.mean() > MIN_RIGHT
+    return int(overturned.sum() - (~overturned).sum()) * is_clear
 
 
 def _find_priority(

@@ -26,6 +26,11 @@ def test_a_floor_that_is_no_better_than_its_usual_load_does_not_count():
     assert share_of(300.0, 100 * NOISE[0] ** 0.1, 100.0, 100 * NOISE[1]) == 0
 
 
+def test_a_floor_that_is_right_only_on_the_held_out_cases_does_not_count():
+    lucky = np.where(IS_HELD_OUT, QUEUES, QUEUES[::-1])
+    assert share_of(110.0, lucky, 110.0, QUEUES * NOISE[1]) == 0
+
+
 @pytest.mark.parametrize(
     ("expected", "taken", "further"),
     [("abc", "abc", ""), ("abc", "abrbc", "rb"), ("abc", "axc", ""), ("ac", "axyz", "xy")],
