@@ -28,7 +28,8 @@ class FloorSettings(BaseModel):
     machines: dict[str, NamesOrCount] = {}
     """An activity's machines, or their number if the log names none. With [] it never queues."""
     served_by: dict[str, ServedBy] = {}
-    """Who goes first among orders of one priority: `arrival` or `due`."""
+    """Who goes first among orders of one priority: by `arrival`, by `due` date or by the order's
+    `start`. A floor cannot have both of the last two."""
     batch: dict[str, Count] = {}
     """How many orders a machine takes at once."""
     priority: str | None = None
