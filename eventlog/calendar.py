@@ -101,8 +101,13 @@ class Timetable(NamedTuple):
     @property
     def open_share(self) -> float:
         """The share of an ordinary week in which the plant works."""
-        worked = WorkingClock(Timetable(self.shifts)).worked([0, WEEK])
-        return float(worked[1] - worked[0]) / WEEK
+        return _open_share(self.shifts)
+
+
+@lru_cache(32)
+def _open_share(shifts: tuple[Shift, ...]) -> float:
+    worked = WorkingClock(Timetable(shifts)).worked([0, WEEK])
+    return float(worked[1] - worked[0]) / WEEK
 
 
 class _Stretches(NamedTuple):

@@ -11,7 +11,9 @@ from pydantic import BaseModel
 from floorcast.eventlog.arrays import Floats
 from floorcast.eventlog.messages.schema import Attributes
 from floorcast.eventlog.vocabulary import as_category
-from floorcast.models.quantiles import LEVELS
+from floorcast.models.quantiles import LEVELS, MEDIAN
+
+MOST_WIDENING = 1.5
 
 ServedBy = Literal["arrival", "due", "start"]
 """By the order's arrival at the centre, by its due date, or by the time of its first step."""
@@ -112,13 +114,19 @@ class Spread(NamedTuple):
     ratios: tuple[tuple[float, ...], ...] = ((0.5, 0.7, 0.8, 0.9, 1, 1.15, 1.35, 1.6, 2.2),)
     """For each of those, the quantiles of the real time over it."""
 
-    def __call__(self, seconds: Floats) -> Floats:
-        """[cases, levels]: the quantiles that go with these simulated times."""
+    def __call__(self, seconds: Floats, waited: Floats | float = 0) -> Floats:
+        """[cases, levels]: the quantiles that go with these simulated times.
+
+        A wait is as uncertain as it is long, so the part that is over still widens what is left.
+        """
         ratios = np.array(self.ratios).reshape(-1, len(LEVELS))
         place = np.interp(seconds, self.seconds, np.arange(len(ratios)))
         below = place.astype(np.int64)
         above, share = np.minimum(below + 1, len(ratios) - 1), (place - below)[:, None]
-        quantiles: Floats = (ratios[below] * (1 - share) + ratios[above] * share) * seconds[:, None]
+        own = (ratios[below] * (1 - share) + ratios[above] * share).clip(1e-9)
+        middle = own[:, MEDIAN, None]
+        widening = np.sqrt(1 + waited / (seconds + 1)).clip(max=MOST_WIDENING)[:, None]
+        quantiles: Floats = seconds[:, None] * middle * (own / middle) ** widening
         return quantiles
 
 

@@ -163,7 +163,8 @@ def current_forecasts(
         arrival = np.where([times[row].held for row in parts], start[rows], jobs.arrival)
         walk = snapshot.walk(jobs._replace(arrival=arrival), start[rows], hours)
         shares = np.where([part.has_hours for part in parts.values()], 1, weight.share)
-        left[rows] = blended(left[rows], weight.spread(walk.next_and_last()[1]), shares)
+        simulated = weight.spread(walk.next_and_last()[1], silence[rows])
+        left[rows] = blended(left[rows], simulated, shares)
         predicted[rows] = -inf  # The floor may also bring a date forward.
     has_moved = (start > made) | (predicted[:, 0] == -inf)
     finish = _postponed(predicted, hours.date_after(start, left, own_steps), has_moved[:, None])

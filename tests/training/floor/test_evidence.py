@@ -42,3 +42,9 @@ def test_a_surprise_is_the_work_beyond_the_forecast_route(expected, taken, furth
 def test_a_plant_with_rework_has_it_as_a_surprise(floor_model):
     surprises = floor_model.card.floor.surprises.values()
     assert surprises and all(0 < each.chance < 0.5 and all(each.routes) for each in surprises)
+
+
+def test_a_wait_that_is_over_widens_the_range_and_leaves_the_median():
+    fresh, waited = (Spread()(QUEUES, each) for each in (0, 50))
+    assert waited[:, 4] == pytest.approx(fresh[:, 4])
+    assert (waited[:, :4] < fresh[:, :4]).all() and (waited[:, 5:] > fresh[:, 5:]).all()
