@@ -9,9 +9,6 @@ from playwright.sync_api import expect
 from floorcast.eventlog import Order
 from floorcast.stream.board import attributes
 
-ADD_TWO_PAGES = """nav => ["Capacity", "Scenarios"].forEach(name =>
-    nav.append(Object.assign(document.createElement("a"), { textContent: name })))"""
-
 
 @pytest.fixture
 def plant(board):
@@ -64,8 +61,8 @@ def test_the_first_screen_shows_what_can_be_saved_and_a_planner_keeps_the_place(
     for place, text in enumerate(["Case 6", "Likely late", "Jan", "Wed 7 Jan"]):
         expect(cells.nth(place)).to_contain_text(text)
         expect(cells.nth(place)).to_be_in_viewport(ratio=1)
-    page.locator("nav").evaluate(ADD_TWO_PAGES)
-    expect(page.locator("nav a").last).to_be_in_viewport(ratio=1)
+    for name in ("Orders", "Capacity", "Planning", "Routes", "Accuracy"):
+        expect(page.locator("nav").get_by_role("link", name=name)).to_be_in_viewport(ratio=1)
 
     page.get_by_role("button", name="Next", exact=True).click()
     expect(ids(page).first).to_have_text("Case 59")
