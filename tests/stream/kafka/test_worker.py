@@ -28,10 +28,11 @@ def positions(plant):
 
 
 def test_the_factory_log_comes_out_of_kafka_as_replay_has_it(plant, shared, tmp_path):
+    """It has no floor, since the runners make their snapshots at different moments."""
     log, store = shared / "data/Production_Data.csv.gz", tmp_path / "m"
     events, predictions, alerts = (tmp_path / f"{name}.jsonl" for name in "epa")
     for command in (
-        ["train", log, "--out", store],
+        ["train", log, "--out", store, "--set", "floor=false"],
         ["convert", log, events],
         ["replay", log, "--model", store, "--output", predictions, "--alerts", alerts],
         ["publish", log, "--broker", plant.broker.address, "--timezone", "UTC"],
