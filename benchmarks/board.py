@@ -1,11 +1,11 @@
-"""The server's board with 100,000 open orders: its answers, and the stream beside it."""
+"""The server's board with 100,000 open orders, and planning for 500: answers, and the stream."""
 
 import sys
 import tempfile
 import time
 from argparse import ArgumentParser
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import count, cycle, islice
 from pathlib import Path
 from statistics import median, quantiles
@@ -26,6 +26,7 @@ CPU, MEMORY = "process_cpu_seconds_total", "process_resident_memory_bytes"
 STEPS_DONE = 3
 STREAM_SECONDS = 35  # over the board's longest rest, so that each run holds a ranking
 PLANNERS, POLL_SECONDS = 5, 3
+PLANNED_ORDERS = 500
 
 
 def open_orders(orders):
@@ -58,11 +59,27 @@ def look(url, stop):
                 return
 
 
-def stream(server, events, size, pause, is_watched):
-    """The milliseconds that each request of `size` events took."""
-    stop, waits = Event(), []
+def outage(http):
+    """A scenario in which a machine of the bottleneck is down for a week."""
+    capacity = until(lambda: (answer := http.get("/capacity")).is_success and answer).json()
+    start, machine = capacity["timestamp"], capacity["centres"][0]["resources"][0]
+    end = datetime.fromisoformat(start) + timedelta(7)
+    down = {"resource": machine, "available": False, "start": start, "end": end.isoformat()}
+    return {"messages": [{"type": "availability", **down}]}
+
+
+def try_scenarios(url, stop):
+    with http_client(url) as http:
+        scenario = outage(http)
+        while not stop.is_set():
+            http.post("/scenario", json=scenario).raise_for_status()
+
+
+def stream(server, events, size, pause, planner):
+    """Posts `size` events at a time while `planner`, if there is one, uses the board."""
+    stop, waits, cpu = Event(), [], metric(server.http, CPU)
     with ThreadPoolExecutor() as pool:
-        planners = pool.submit(look, server.url, stop) if is_watched else None
+        planners = planner and pool.submit(planner, server.url, stop)
         end = time.monotonic() + STREAM_SECONDS
         while time.monotonic() < end:
             body = json.encode(list(islice(events, size)))
@@ -71,7 +88,50 @@ def stream(server, events, size, pause, is_watched):
         stop.set()
     if planners:
         planners.result()
-    return waits
+    share = (metric(server.http, CPU) - cpu) / STREAM_SECONDS
+    p99 = quantiles(waits, n=100, method="inclusive")[-1]
+    print(
+        f"posts of {size}, beside {planner.__name__ if planner else 'nothing'}: "
+        f"{size * len(waits) / STREAM_SECONDS:,.0f} events/s on {share:.0%} of a core; "
+        f"median {median(waits):.0f} ms, p99 {p99:.0f} ms, longest {max(waits):.0f} ms"
+    )
+
+
+def further_bookings(history):
+    now, lasts = history[-1].timestamp, cycle(history[STEPS_DONE - 1 :: STEPS_DONE])
+    return (replace(event, timestamp=now, event_id=None) for event in lasts)
+
+
+def measure_planning(server):
+    """Each question is timed with a new reading of the floor, as after a quiet minute."""
+    history, http = list(open_orders(PLANNED_ORDERS)), server.http
+    timed(http.post, "/events", content=json.encode(history))
+    scenario, quote = outage(http), {"attributes": {"part": "Spur Gear", "quantity": 20}}
+    for method, path, body in (
+        ("GET", "/capacity", None),
+        ("POST", "/quote", quote),
+        ("POST", "/scenario", scenario),
+        ("GET", "/suggestions", None),
+    ):
+        cpu, waits = metric(http, CPU), []
+        for _ in range(5):
+            renew_reading(http, history[-1].timestamp)
+            waits.append(timed(http.request, method, path, json=body))
+        cpu = 1000 * (metric(http, CPU) - cpu) / len(waits)
+        print(f"{path}, {PLANNED_ORDERS} orders: {median(waits):.0f} ms, {cpu:.0f} ms of CPU")
+    for planner in (None, try_scenarios):
+        stream(server, further_bookings(history), 10, 0.1, planner)
+
+
+def renew_reading(http, now):
+    """The board reads the floor anew after any availability message, even one that is long over."""
+    period = {
+        "start": now - timedelta(9),
+        "end": now - timedelta(8),
+        "timestamp": datetime.now(UTC),
+    }
+    message = {"type": "availability", "available": False, "event_id": "over", **period}
+    timed(http.post, "/events", content=json.encode(message))
 
 
 def main():
@@ -82,6 +142,9 @@ def main():
     history = list(open_orders(asked.orders))
     with tempfile.TemporaryDirectory() as scratch:
         store = asked.model or train_shop_model(Path(scratch, "model"))
+        Path(scratch, "planning").mkdir()
+        with ServerProcess(store, Path(scratch, "planning")) as server:
+            measure_planning(server)
         with ServerProcess(store, Path(scratch)) as server:
             http = server.http
             for start in range(0, len(history), 10_000):
@@ -107,21 +170,10 @@ def main():
             ):
                 print(f"{path}: {median(timed(http.get, path) for _ in range(9)):.0f} ms")
 
-            now = history[-1].timestamp
-            lasts = cycle(history[STEPS_DONE - 1 :: STEPS_DONE])
-            events = (replace(event, timestamp=now, event_id=None) for event in lasts)
+            events = further_bookings(history)
             for size, pause in ((10, 0.02), (1000, 0)):
-                for is_watched in (False, True):
-                    cpu = metric(http, CPU)
-                    waits = stream(server, events, size, pause, is_watched)
-                    share = (metric(http, CPU) - cpu) / STREAM_SECONDS
-                    p99 = quantiles(waits, n=100, method="inclusive")[-1]
-                    print(
-                        f"posts of {size}, {PLANNERS * is_watched} planners: "
-                        f"{size * len(waits) / STREAM_SECONDS:,.0f} events/s on {share:.0%} of a "
-                        f"core; median {median(waits):.0f} ms, p99 {p99:.0f} ms, "
-                        f"longest {max(waits):.0f} ms"
-                    )
+                for planner in (None, look):
+                    stream(server, events, size, pause, planner)
 
 
 if __name__ == "__main__":
