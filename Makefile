@@ -23,7 +23,7 @@ demo: install
 
 # Many tests wait for a broker or a server, so four processes pay even on two cores.
 test: install
-	$(BIN)/pytest --numprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # mypy cannot follow setuptools' package-dir, so it reads the folders through links.
 lint: install

@@ -13,6 +13,24 @@ from floorcast.eventlog import read_log, simulate, write_log
 settings.register_profile("seeded", derandomize=True, deadline=None)
 settings.load_profile("seeded")
 
+# A file runs in one process, so a long one that started last would leave the others idle.
+LONG_FILES = [
+    "deploy/test_stack.py",
+    "stream/kafka/test_faults.py",
+    "test_manual_runs.py",
+    "stream/kafka/test_worker.py",
+    "chaos/test_kafka.py",
+    "first_release/test_saved_state.py",
+    "chaos/test_server.py",
+    "test_installed.py",
+    "test_plant_month.py",
+]
+
+
+def pytest_collection_modifyitems(items):
+    places = {Path(__file__).parent / name: place for place, name in enumerate(LONG_FILES)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
+
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport():

@@ -86,6 +86,11 @@ def test_each_dependency_is_used_and_each_import_is_declared():
     assert distributions_imported("tests", "examples") <= needed | for_tests
 
 
+def test_the_test_files_that_start_first_exist(pytestconfig):
+    conftest = pytestconfig.pluginmanager.get_plugin(str(ROOT / "tests/conftest.py"))
+    assert [name for name in conftest.LONG_FILES if not (ROOT / "tests" / name).is_file()] == []
+
+
 def test_help_imports_nothing_heavy():
     code = "import sys, floorcast.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
