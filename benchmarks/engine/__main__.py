@@ -1,6 +1,7 @@
 """The engine through each interface, with default settings: python benchmarks/engine [ROW ...]
 
-Costs are CPU time, and each ratio is of two runs made one after the other.
+Costs are CPU time, and each ratio is of two runs made one after the other. The model has no
+floor, since these feeds hold far more orders than the shop's machines could serve.
 """
 
 import resource
@@ -145,7 +146,7 @@ def main(names):
         sys.exit(f"the rows are {', '.join(rows)}")
     as_the_commands_do()
     with tempfile.TemporaryDirectory() as folder:
-        store = train_shop_model(Path(folder) / "model")
+        store = train_shop_model(Path(folder) / "model", "--set", "floor=false")
         print(
             "| what | floorcast | other | ratio (least to most) | target |\n|---|---|---|---|---|"
         )

@@ -2,6 +2,7 @@
 
 Everyone reads 4 partitions with one process, and the worker has its default settings. The top of
 each program in peers/ says what it does and leaves out. They are installed in build/ on first use.
+The model has no floor, since the feed is of many shops at once.
 """
 
 import argparse
@@ -38,7 +39,7 @@ class Bench:
     def __init__(self, broker, folder, repeats):
         self._broker, self._folder, self._repeats = broker, folder, range(repeats)
         self._java = psutil.Process(broker.pid)
-        self._store = train_shop_model(folder / "model")
+        self._store = train_shop_model(folder / "model", "--set", "floor=false")
         self._events = workloads.busy_plant(max(BACKLOGS.values()))
         self._run(trials.rate, "worker", 30_000)  # Java compiles the broker as it runs.
 

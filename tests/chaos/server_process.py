@@ -32,9 +32,10 @@ def http_client(url):
     return httpx.Client(base_url=url, trust_env=False, timeout=PATIENCE_SECONDS, limits=limits)
 
 
-def train_shop_model(store):
+def train_shop_model(store, *options):
     log = store.with_suffix(".csv")
-    for command in (["simulate", "--out", log, "--cases", "300"], ["train", log, "--out", store]):
+    train = ["train", log, "--out", store, *options]
+    for command in (["simulate", "--out", log, "--cases", "300"], train):
         subprocess.run([FLOORCAST, *command], check=True, stdout=subprocess.DEVNULL)
     return store
 
