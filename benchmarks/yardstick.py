@@ -1,14 +1,19 @@
 """Scores the default model with the independent yardstick in ../shared, through the command line.
 
 python benchmarks/yardstick.py [LOG ...]
+
+The shops with queues are scored at each midnight too, and again without their start times.
 """
 
 import json
 import subprocess
 import sys
 import time
+from itertools import product
 from pathlib import Path
 from statistics import mean
+
+import polars as pl
 
 ROOT = Path(__file__).resolve().parents[1]
 YARDSTICK = ROOT.parent / "shared" / "yardstick"
@@ -16,6 +21,7 @@ WORK = ROOT / "build" / "yardstick"
 FLOORCAST = Path(sys.executable).with_name("floorcast")
 LOGS = ["production", "wtmp", "helpdesk", "bpic2012_a", "bpic2012_o", "bpic2012_w"]
 LOGS += ["work_orders", "academic_credentials", "smart_factory", "container_port"]
+SHOPS = ["jobshop1", "jobshop2", "jobshop3", "loan_waves"]
 FIGURES = {"accuracy": max, "next_mae_days": min, "remaining_mae_days": min, "suffix_dls": max}
 
 
@@ -46,7 +52,36 @@ def measure(split):
     return {"ours": ours} | json.loads(baselines.read_text())
 
 
-def main(logs):
+def score_shop(shop, with_starts):
+    """Our figures at each event and at each midnight."""
+    folder = WORK / f"{shop}-{'with' if with_starts else 'without'}-starts"
+    history, stream = folder / "history.csv", folder / "stream.csv"
+    store, predictions, daily = (folder / n for n in ("model", "out.jsonl", "daily.jsonl"))
+    yardstick("split", shop, folder)
+    for path in () if with_starts else (history, stream):
+        pl.read_csv(path, infer_schema=False).drop("start_timestamp").write_csv(path)
+    run(FLOORCAST, "train", history, "--out", store)
+    run(FLOORCAST, "replay", stream, "--model", store, "--output", predictions, "--daily", daily)
+    scores = yardstick("score", shop, predictions), yardstick("score-daily", shop, daily)
+    return json.loads(scores[0]) | json.loads(scores[1])
+
+
+def report_shops(shops):
+    baselines = json.loads((YARDSTICK / "baselines.json").read_text())
+    print("| shop | start times | at each event | coverage | at midnight | coverage |")
+    print("|---" * 6 + "|")
+    for shop, with_starts in product(shops, (True, False)):
+        ours, cells = score_shop(shop, with_starts), []
+        for error, held in (
+            ("remaining_mae_days", "coverage_80"),
+            ("daily_mae_days", "daily_coverage_80"),
+        ):
+            theirs = min(each[error] for each in baselines[shop].values() if error in each)
+            cells += [f"{ours[error]:.4g} / {theirs:.4g}", f"{ours[held]:.0%}"]
+        print(f"| {shop} | {with_starts} |", " | ".join(cells), "|", flush=True)
+
+
+def report_logs(logs):
     print("| log |", " | ".join(FIGURES), "| coverage | training |")
     print("|---" * (len(FIGURES) + 3) + "|")
     for log in logs:
@@ -68,4 +103,8 @@ def main(logs):
 if __name__ == "__main__":
     if not YARDSTICK.is_dir():
         sys.exit(f"the yardstick is not in {YARDSTICK}")
-    main(sys.argv[1:] or LOGS)
+    names = sys.argv[1:] or LOGS + SHOPS
+    if logs := [name for name in names if name not in SHOPS]:
+        report_logs(logs)
+    if shops := [name for name in names if name in SHOPS]:
+        report_shops(shops)
