@@ -16,6 +16,7 @@ Microseconds = int | None
 AutomatonState = Any  # hashable, and None once the rule is broken for good
 RuleStatus = Literal["satisfied", "possibly satisfied", "possibly violated", "violated"]
 
+# These are NeSy4PPM's scores.
 _COMPLIANCE_SCORES = {
     "satisfied": 1,
     "possibly satisfied": 0.66,

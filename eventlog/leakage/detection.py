@@ -1,4 +1,8 @@
-"""Runs every leak test on every attribute, on a sample of the log's cases."""
+"""Runs every leak test on every attribute, on a sample of the log's cases.
+
+A loosely tied column, such as a total cost, passes. So does a route's variant where routes are few
+and fixed, or nearly all unique.
+"""
 
 from collections.abc import Sequence
 from random import Random

@@ -1,4 +1,8 @@
-"""Named settings of the one config: the default, and the models of the papers."""
+"""Named settings of the one config: the default, and the models of the papers.
+
+The presets train for far fewer epochs than the papers did, so that two cores take minutes.
+Their windows bound a case's state. Comments give each further difference from a paper.
+"""
 
 from typing import Any
 
@@ -33,6 +37,7 @@ _PAPER = ModelConfig(
 )
 _NEXT_STEP_PAPER = _changed(_PAPER, task_weights=(1, ADDED_TASK, ADDED_TASK))
 
+# The paper gives neither its widths nor its three times. The times are ProcessTransformer's.
 _MMOTE = _changed(
     _PAPER,
     side_inputs=("gap", "two_gaps", "elapsed"),
@@ -59,19 +64,21 @@ _CNN_DAEE = _changed(
     width=50,
     trunk="flat",
     dense=(500, 250, 100, 50),
-    chart_size=32,
+    chart_size=32,  # The paper's 150 pixels cost 30 times as much.
     fusion=(512, 100),
-    shortcut=True,
+    shortcut=True,  # The latest event's place moves in a flattened prefix. This goes for mmoe too.
     step_tower=(100,),
     time_tower=(10,),
     time_loss="absolute",
     embedding_scale=0.1,
-    task_weights=(1, ADDED_TASK, 1),
+    task_weights=(1, ADDED_TASK, 1),  # The remaining time alone overfits within a few rounds.
     learning_rate=1e-3,
     batch_events=64,
     max_rounds=15,
     patience=3,
 )
+# The attribute layer is 128 wide and not 1,024. It reads each event's own attributes, since cached
+# keys cannot depend on later ones.
 _GPT = _changed(
     _NEXT_STEP_PAPER,
     side_inputs=("resource", "categories", "numbers"),
@@ -83,7 +90,7 @@ _GPT = _changed(
     attention_heads=8,
     feedforward=1024,
     dropout=0.05,
-    learning_rate=3e-4,
+    learning_rate=3e-4,  # At 30 times the paper's rate, 15 rounds stand in for 200 epochs.
     batch_events=128,
     max_rounds=15,
     patience=3,
@@ -98,6 +105,7 @@ _SANEP = _changed(
     max_rounds=20,
     patience=3,
 )
+# An event is one token, since every trunk takes one vector for each event.
 _NESY = _changed(
     _NEXT_STEP_PAPER,
     inputs=("resource",),

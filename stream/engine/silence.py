@@ -13,7 +13,8 @@ def remaining_after(gaps: Floats, remaining: Floats, silence: Floats) -> Floats:
     """The quantiles of what remains after the silence.
 
     The finishes that have passed are ruled out. And once the next step is later than its p90, the
-    case is stuck, and its finish moves on with the clock.
+    case is stuck, and its finish moves on with the clock. Adding the whole expected wait would be
+    far too gloomy, since the finish already allows for long waits.
     """
     chances = chance_over(remaining, silence, has_waited=True)[:, None] * SURVIVAL[1:]
     stuck = remaining + (silence - gaps[:, P90])[:, None]

@@ -28,7 +28,7 @@ _SCHEMA = [
     "CREATE TABLE probe (id INTEGER PRIMARY KEY, filler BLOB)",
     *(f'CREATE TABLE "{feed}" (cursor INTEGER PRIMARY KEY, json BLOB)' for feed in FEEDS),
 ]
-# The first release had no such table.
+# This holds the slices of a large request that are yet to be applied. The first release lacked it.
 _PENDING = "CREATE TABLE IF NOT EXISTS pending (slice INTEGER PRIMARY KEY, messages BLOB)"
 
 logger = logging.getLogger(__name__)
