@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from floorcast.models.floor.simulation import FloorNow, Runs, Simulation
 
 DAYS_AHEAD = 14
+# Urgent new orders keep passing the others in an outage's backlog, so they come for longer than
+# in a forecast. Much longer would make too much of the demand that the model happened to learn.
+BACKLOG = WEEK
 RUNS = 30  # A difference needs more runs than a forecast does.
 
 
@@ -92,7 +95,8 @@ class Situation:
         if self.plain:
             return self.plain.horizon
         last_day = float(self.worked(self.clock.timestamp() + (DAYS_AHEAD + 1) * DAY))
-        return max(last_day, self.simulation.run(self.start, 1).horizon)
+        backlog = BACKLOG * self.hours.timetable.open_share
+        return max(last_day, self.simulation.run(self.start, 1).horizon) + backlog
 
     @cached_property
     def runs(self) -> "Runs":
