@@ -74,7 +74,8 @@ class OrderDates:
     ) -> tuple[Floats, Walk]:
         """The quantiles of the work to each order's end under the scenario, and its walk there."""
         starts, own = self.current.start, self.situation
-        is_held = np.array([each.held for each in own.times])
+        is_held, places = np.array([each.held for each in own.times]), plain.rows_of(own.cases)
+        was_held = np.append(plain.states == "held", False)[places]
         walk = scenario.walk(scenario.jobs, starts, is_held)
         before = plain.walk(own.jobs, starts, is_held).next_and_last()[1]
         after, earliest = walk.next_and_last()[1], walk.next_and_last()[1]
@@ -85,11 +86,7 @@ class OrderDates:
         # A snapshot blurs the edge of an outage, so an order that is in both is read off the runs.
         was_running = set(map(id, compress(plain.cases, plain.first_steps >= 0)))
         is_same = np.array([id(own.cases[row]) in was_running for row in rows], bool)
-        same, runs, places = (
-            rows[is_same],
-            min(len(ends), len(plain.turns)),
-            plain.rows_of(own.cases),
-        )
+        same, runs = rows[is_same], min(len(ends), len(plain.turns))
         before[same] = _middle(plain.ends(places[same], starts[same])[:runs])
         after[same] = _middle(ends[:runs, is_same])
         # A new order has no forecast on the board, so its runs count as far as the floor is proven.
@@ -97,6 +94,9 @@ class OrderDates:
             new, share = rows[is_new], plain.simulation.floor.remaining.share
             before[new] += share * (work[new, MEDIAN] - before[new])
             after[new] = _middle(ends[:, is_new]) + share * plain.unseen_work
+
+        # An order that is put on hold must not gain from its own absence in the queues.
+        after = np.where(is_held & ~was_held, np.maximum(after, before), after)
 
         delay, median = (after - before)[:, None], work[:, [MEDIAN]]
         # The range widens as a sum of chance waits does, but no luck gets an order past an outage.

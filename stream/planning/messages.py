@@ -60,7 +60,14 @@ def read_message(sent: Any, decoder: Decoder, now: datetime) -> ScenarioMessage:
         except msgspec.ValidationError as error:
             raise MessageError(None, str(error)) from None
         return own
-    message = decoder.decode({"timestamp": now} | fields if fields and kind else raw)
+    try:
+        message = decoder.decode({"timestamp": now} | fields if fields and kind else raw)
+    except MessageError as error:
+        # The decoder takes any other type for an event's attribute, and then misses its activity.
+        if kind and kind != "event" and error.field == "activity":
+            reason = f"{kind!r} is not availability, order, rush, machine, event or void"
+            raise MessageError("type", reason) from None
+        raise
     if isinstance(message, Acknowledge):
         raise MessageError("type", "an acknowledgement changes no forecast; leave it out")
     if isinstance(message, Event):  # A booking that is yet to be sent may tell of the past.

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from floorcast.eventlog import Decoder, FloorcastError, Order, PlannedStep
+from floorcast.eventlog import Decoder, FloorcastError, PlannedStep
 from floorcast.eventlog.durations import as_datetime
 from floorcast.eventlog.messages.schema import Value
-from floorcast.models.explanations.given_values import checked_values, listed
+from floorcast.models.explanations.given_values import checked_values
 from floorcast.models.floor.floor_model import FloorModel
 from floorcast.models.floor.jobs import JobMaker
 from floorcast.models.quantiles import wait_with_chance
@@ -40,6 +40,7 @@ from floorcast.stream.planning.messages import (
 from floorcast.stream.planning.moves import TriedMove, moves_for_floor, moves_for_order
 from floorcast.stream.planning.scenarios import no_such_order, with_moves, with_orders
 from floorcast.stream.planning.situation import Situation, job_of
+from floorcast.stream.planning.warnings import warnings_about
 
 QUOTED_LEVELS = np.array([0.5, 0.8, 0.95])
 LEAST_SAVING = 0.05  # In days late.
@@ -48,6 +49,7 @@ NO_FLOOR = (
     "Training it anew learns them, if the log shows any."
 )
 UNPROVEN = "This answer is unproven: on this plant's log, simulating the floor did not help."
+NO_DUE_DATE = "Without a due date an order is never late, so there are no days late to save."
 ONLY_OBSERVED = (
     "On this plant's log, simulating the floor did not help, so only what waits now is shown."
 )
@@ -109,9 +111,10 @@ class Planner:
 
     def scenario(self, messages: RawScenario) -> ScenarioResult:
         """Sets the floor as it is beside the floor with these messages."""
-        tried = self._try(self._read(messages))
+        read = self._read(messages)
+        tried, notes = self._try(read), self._notes() + self._warnings(read)
         return ScenarioResult(
-            self.clock, self.is_proven, self._notes(), self._as_it_is.lateness(),
+            self.clock, self.is_proven, notes, self._as_it_is.lateness(),
             tried.scenario.lateness(), tried.gains(), tried.losses(), tried.new_orders(),
         )  # fmt: skip
 
@@ -122,21 +125,12 @@ class Planner:
         due: datetime | str | None = None,
     ) -> Quote:
         """The dates of an order that is released now. Without a route, the model predicts one."""
-        values, notes = checked_values(self.model, attributes)
-        case_id = "quote"
+        values, case_id = checked_values(self.model, attributes)[0], "quote"
         while case_id in self._plain.rows:
             case_id += "+"
         fields = {"case_id": case_id, "due": due, "route": route or None, "attributes": values}
         order = read_message({"type": "order"} | fields, self._decoder, self.clock)
-        assert isinstance(order, Order)
-        known = self.model.card.vocabulary.activities
-        if unknown := [name for name in order.activities() if name not in known]:
-            notes.append(f"The log has no step {listed(unknown)}, so its time is only a guess.")
-        named = {s.resource for s in order.route or () if isinstance(s, PlannedStep) and s.resource}
-        if unknown := sorted(named - {*self.model.card.vocabulary.resources}):
-            notes.append(f"The log has no machine {listed(unknown)}, so its queue is not known.")
-
-        tried = self._try([order])
+        tried, notes = self._try([order]), self._warnings([order])
         dates, row = tried.scenario, tried.scenario.situation.rows[case_id]
         hours, start, no_step = (
             dates.situation.hours,
@@ -168,8 +162,11 @@ class Planner:
         tried = (self._suggestion(move, row) for move in moves)
         found = [each for each in tried if each.days_saved >= LEAST_SAVING]
         found.sort(key=attrgetter("days_saved"), reverse=True)
-        as_it_is = self._as_it_is.lateness()
-        return Suggestions(self.clock, self.is_proven, self._notes(), as_it_is, found)
+        as_it_is, notes = self._as_it_is.lateness(), self._notes()
+        asked_about = self._cases if row is None else [self._cases[row]]
+        if asked_about and not any(case.due for case in asked_about):
+            notes.append(NO_DUE_DATE)
+        return Suggestions(self.clock, self.is_proven, notes, as_it_is, found)
 
     def _suggestion(self, move: TriedMove, row: int | None) -> Suggestion:
         tried = self._try([move.message])
@@ -190,6 +187,9 @@ class Planner:
 
     def _read(self, scenario: RawScenario) -> list[ScenarioMessage]:
         return read_scenario(scenario, self._decoder, self.clock)
+
+    def _warnings(self, messages: Sequence[ScenarioMessage]) -> list[str]:
+        return warnings_about(messages, self.model, self.clock.astimezone(self._zone))
 
     def _notes(self, unproven: str = UNPROVEN) -> list[str]:
         return [] if self.is_proven else [unproven if self._learned.centres else NO_FLOOR]

@@ -46,7 +46,10 @@ def with_orders(plain: Situation, messages: Sequence[ScenarioMessage], engine: E
         if case.has_ended:
             orders.pop(case.id, None)
         else:
-            orders[case.id] = case, job_of(case, maker)
+            job, row = job_of(case, maker), plain.rows.get(case.id)
+            if row is not None and job.priority < plain.jobs[row].priority:
+                job = _moved_up(plain, row, job)
+            orders[case.id] = case, job
     for number, message in own.items():
         # A mistyped id would otherwise open a new order, and hold or close that one.
         is_new = isinstance(message, Order) and message.case_id not in plain.rows
@@ -72,7 +75,7 @@ def with_moves(before: Situation, messages: Sequence[ScenarioMessage]) -> Situat
             elif isinstance(message, Rush):
                 if (row := before.rows.get(message.case_id)) is None:
                     raise MessageError("case_id", no_such_order(message.case_id))
-                jobs[row] = _rushed(before, row)
+                jobs[row] = _moved_up(before, row, replace(before.jobs[row], priority=RUSHED))
             elif isinstance(message, Availability):
                 if message.withdrawn and message.event_id not in known:
                     raise MessageError("event_id", "no availability message has this id")
@@ -92,12 +95,14 @@ def no_such_order(case_id: str) -> str:
     return f"no open order has the id {case_id!r}"
 
 
-def _rushed(situation: Situation, row: int) -> Job:
-    """Runs start in the past, where it must not push aside an order that is on the machine."""
-    job, now = situation.jobs[row], situation.clock.timestamp()
-    is_on_machine = situation.simulation.floor.centres and situation.first_waits[row] == 0
-    arrival = job.arrival if is_on_machine else max(job.arrival, now)
-    return replace(job, priority=RUSHED, arrival=arrival)
+def _moved_up(situation: Situation, row: int, job: Job) -> Job:
+    """The job of an order whose priority rises now.
+
+    Runs start in the past, where it must not push aside an order that is on the machine.
+    """
+    if situation.simulation.floor.centres and situation.first_waits[row] == 0:
+        return job
+    return replace(job, arrival=max(job.arrival, situation.clock.timestamp()))
 
 
 def _describes(message: Message) -> bool:

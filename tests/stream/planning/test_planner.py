@@ -154,6 +154,35 @@ def test_held_orders_make_room_and_finish_after_their_release(planner, bottlenec
     assert all(after[each] > NOW + 60 * DAY for each in first)
 
 
+def test_an_order_never_gains_by_being_held(planner, bottleneck):
+    for case_id in [each.case_id for each in bottleneck.queue if each.wait_hours][-4:]:
+        result = planner.scenario([Order(case_id, NOW, status="held")])
+        assert case_id not in [each.case_id for each in result.gains]
+
+
+def test_a_raised_priority_wins_no_work_from_the_past(planner, bottleneck):
+    last = max(bottleneck.queue, key=lambda each: each.wait_hours or 0)
+    scenario = [Order(last.case_id, NOW, attributes={"urgency": "express"})]
+    [own] = [
+        order
+        for centre in planner.capacity(scenario).centres
+        for order in centre.queue
+        if order.case_id == last.case_id
+    ]
+    assert 0 < own.wait_hours < last.wait_hours
+    assert planner.scenario(scenario).gains[0].case_id == last.case_id
+
+
+def test_a_scenario_warns_once_of_each_thing_that_looks_mistyped(planner, usual):
+    orders = [Order(f"{n}", NOW, attributes=usual | {"lot size": 10**n}) for n in range(7)]
+    route = ["Lapping", PlannedStep("Turning", "Lathe 9")]
+    orders.append(Order("other", NOW, route=route, attributes={"lotsize": 5}))
+    last_year = Availability(NOW, False, NOW - 365 * DAY, NOW - 358 * DAY, "Lathe 1")
+    notes = planner.scenario([*orders, last_year]).notes
+    parts = "lot size of past", "not read 'lotsize'", "'Lapping'", "'Lathe 9'", "9 lies in the past"
+    assert all(part in note for part, note in zip(parts, notes, strict=True))
+
+
 def test_new_orders_are_forecast_and_hold_each_other_up(planner, usual):
     def last_finish(count):
         orders = [Order(f"new {n}", NOW - 99 * DAY, attributes=usual) for n in range(count)]
@@ -230,6 +259,7 @@ def test_a_late_order_is_offered_a_rush_with_its_cost(planner):
         ([down("Lathe 1"), down("Lathe 1", -1)], "message 2: end"),
         ([ExtraMachine("Mill 9")], "like: no machine"),
         ([{"type": "machine", "like": "Lathe 1", "count": 21}], "<= 20"),
+        ([{"type": "rsh", "case_id": "a"}], "type: 'rsh' is not availability, order, rush"),
         ([Rush("nobody")], "no open order has the id 'nobody'"),
         ([Order("nobody", NOW, status="held")], "no open order has the id 'nobody'"),
         ([Order("new", NOW + 1000 * DAY)], "over 731 days ahead"),
@@ -285,3 +315,10 @@ def test_a_quote_for_a_part_alone_takes_the_route_of_its_family(model):
 def test_a_route_without_the_usual_last_step_keeps_all_its_own(model):
     route = ["Sawing", "Milling", "Grinding"]
     assert Planner.of(Engine(model), NOW).quote({"part": "Flange"}, route).route[:3] == route
+
+
+def test_suggestions_say_when_there_is_no_due_date(floor_model, usual):
+    (engine := Engine(floor_model)).step([Order("a", NOW, attributes=usual)], NOW)
+    planner = Planner.of(engine, NOW)
+    for found in (planner.suggestions(), planner.suggestions("a")):
+        assert not found.suggestions and "Without a due date" in found.notes[0]
