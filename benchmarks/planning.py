@@ -1,15 +1,17 @@
 """The planner's answers against simulated plants that run on with and without each change.
 
-python benchmarks/planning.py [bookings] [with_orders] [speed]
+python benchmarks/planning.py [drawn_shops] [test_shops] [speed]
 
-`bookings` has a log of steps alone, and `with_orders` also has the ERP's releases and routes.
+The planner was developed on the tests' shops, and never on the drawn ones. Every second shop sends
+the ERP's releases and routes, and the others send only their steps.
 """
 
 import sys
 from bisect import bisect
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import timedelta
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import torch
@@ -22,14 +24,49 @@ from floorcast.training import train
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import plants
-from plants import PLANTS, day
+from plants import PLANTS, Centre, Columns, Plant, day
 
-SEED, LEARNED, DAYS = 2, 180, 400
-MOMENTS = [
-    day(LEARNED + 2 + 7 * week + week % 5 + 0.5) for week in range(0, 20, 2)
-]  # Weekday noons.
-QUOTED_EVERY = 10
+SEED, LEARNED, DAYS = 2, 180, 360
+# These are noons, of each weekday in turn.
+MOMENTS = [day(LEARNED + 2 + 7 * week + week % 5 + 0.5) for week in range(0, 20, 2)]
+QUOTED_EVERY, OTHER_FUTURES = 10, 5
+DRAWN_SHOPS = range(6, 12)
 WEEK, DAY = timedelta(7), timedelta(1)
+
+
+def drawn_plant(number):
+    """A shop of chance, so that the planner meets layouts that nobody has looked at."""
+    random, centres = Random(number), []
+    for name in "ABCDEFGH"[: random.randint(5, 8)]:
+        setup, breakdowns = random.choice([0, 0, 0.3]), random.choice([None, None, (60, 2)])
+        load = random.uniform(0.65, 0.88) - 0.1 * bool(setup)
+        facts = {"load": load, "setup": setup, "breakdowns": breakdowns}
+        centres.append(Centre(name, (f"Op {name}",), random.randint(1, 4), **facts))
+    if random.random() < 0.5:
+        centres.append(Centre("Supplier", ("Op Supplier",), None, hours=20))
+    if random.random() < 0.3:
+        centres.append(Centre("Oven", ("Op Oven",), 1, hours=10, batch=6, unattended=True))
+    steps = [centre.activities[0] for centre in centres]
+    # Each centre is on one route at least.
+    routes = [{*steps[first::4], *random.sample(steps, 3)} for first in range(4)]
+    routes = [random.sample(sorted(route), len(route)) for route in routes]
+    if random.random() < 0.5:
+        centres.append(Centre("Office", ("Release",), None, hours=1))
+        routes = [["Release", *route] for route in routes]
+    return Plant(
+        f"shop {number}",
+        serves_by=("arrival", "priority", "due")[number % 3],
+        shift=random.choice([plants.ONE_SHIFT, plants.TWO_SHIFTS]),
+        orders_a_day=random.uniform(6, 10),
+        lead_days=random.uniform(7, 12),
+        centres=(*centres, Centre("Dock", ("Ship",), 1, load=0.4)),
+        routes={f"{n} parts": ", ".join([*route, "Ship"]) for n, route in enumerate(routes)},
+        columns=Columns("part", "quantity", "priority"),
+        priorities=("high", "normal", "low"),
+        distractions={"customer": ("North", "South", "West")},
+        rework={random.choice(steps): (0.05, random.choice(steps))},
+        spread=random.uniform(0.2, 0.4),
+    )
 
 
 def trained(truth, orders):
@@ -94,12 +131,22 @@ def days_saved(planner, truth, centres):
     return found[0].days_saved, saved(truth.open_orders(planner.clock)), saved(truth.orders)
 
 
-def measure(planner, truth, found):
+def best_guess(truth, others, now):
+    """The next week's bottleneck for one who knows the true shop, but not what is yet to come."""
+    runs = (plants.run_with_future_of(other, truth, now, now + WEEK) for other in others)
+    firsts = Counter(next(iter(run.waiting(now, now + WEEK))) for run in runs)
+    return firsts.most_common(1)[0][0]
+
+
+def measure(planner, truth, others, found):
     now, centres = planner.clock, planner.capacity().centres
     first = centres[0]
     name, open_orders = true_name(truth, first), truth.open_orders(now)
-    found["week"].append(name == next(iter(truth.waiting(now, now + WEEK))))
-    found["open"].append(name == next(iter(truth.waiting(now, None, open_orders))))
+    (of_week, most), (_, second), *_ = truth.waiting(now, now + WEEK).items()
+    of_open_orders = next(iter(truth.waiting(now, None, open_orders)))
+    guess = best_guess(truth, others, now)
+    found["first"].append([name == of_week, guess == of_week, name == of_open_orders])
+    found["clear"] += [name == of_week] * (most > 2 * second)
     found["machine"].append(slips(planner, truth, first.resources[0], first.resources[0]))
     found["centre"].append(slips(planner, truth, first.centre, name))
     found["saved"].append(days_saved(planner, truth, centres))
@@ -125,9 +172,10 @@ def measure_plant(plant, orders):
     quoted = [each for each in released if MOMENTS[0] < each.released < MOMENTS[-1]]
     quoted = {each.released: each for each in quoted[::QUOTED_EVERY]}
     messages = truth.messages(orders=orders)
+    others = [plants.run(plant, SEED + 1 + number, DAYS) for number in range(OTHER_FUTURES)]
     for planner in planners(model, messages, sorted({*MOMENTS, *quoted})):
         if planner.clock in MOMENTS:
-            measure(planner, truth, found)
+            measure(planner, truth, others, found)
         else:
             found["quotes"].append(quote(planner, truth, quoted[planner.clock], orders))
     load, *kept = np.transpose(found.pop("quotes"))
@@ -151,38 +199,40 @@ def show(name, found):
         name,
         outage_figures(found["machine"]),
         outage_figures(found["centre"]),
-        shares([*zip(found["week"], found["open"], strict=True)]),
+        shares(found["first"]),
+        f"{sum(found['clear'])} of {len(found['clear'])}",
         shares(found["busy"]),
         shares(found["quiet"]),
         " / ".join(f"{each:.1f}" for each in np.mean(found["saved"], 0)),
     )
 
 
-def accuracy(orders):
+def accuracy(shops):
     heading(
         "plant",
         "one machine down: days of slip, forecast / true, r, within p10 to p90",
         "the whole centre down",
-        "bottleneck: of next week / of the open orders",
+        "bottleneck: of next week / the same by the true shop / of the open orders",
+        "of next week, where it has twice the wait of any other",
         "quotes kept when busy, 50 / 80 / 95%",
         "when quiet",
         "days late saved: forecast / open orders / all orders",
     )
     together = defaultdict(list)
-    for name, plant in PLANTS.items():
-        is_proven, found = measure_plant(plant, orders)
-        show(name if is_proven else f"{name} (unproven)", found)
+    for number, plant in enumerate(shops):
+        is_proven, found = measure_plant(plant, orders=number % 2 == 1)
+        show(plant.name if is_proven else f"{plant.name} (unproven)", found)
         for figure, values in found.items():
             together[figure] += values
     show("all", together)
 
 
-def bookings():
-    accuracy(orders=False)
+def drawn_shops():
+    accuracy(map(drawn_plant, DRAWN_SHOPS))
 
 
-def with_orders():
-    accuracy(orders=True)
+def test_shops():
+    accuracy(PLANTS.values())
 
 
 def speed():
@@ -216,4 +266,4 @@ def speed():
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    run_parts(bookings, with_orders, speed)
+    run_parts(drawn_shops, test_shops, speed)

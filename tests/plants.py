@@ -279,6 +279,19 @@ def run(plant, seed=0, days=365, changes=()):
     return result
 
 
+def run_with_future_of(other, past, since, until):
+    """The past up to `since`, and then another run's orders and breakdowns up to `until`."""
+    orders = {id: each for id, each in past.orders.items() if each.released < since}
+    for id, each in other.orders.items():
+        if since <= each.released < until:
+            orders[f"other {id}"] = each._replace(case_id=f"other {id}")
+    breakdowns = [each for each in past.breakdowns if each.start < since]
+    breakdowns += [each for each in other.breakdowns if each.start >= since]
+    result = PlantRun(past.plant, until, orders, breakdowns)
+    _Shop(result, (), (until - ORIGIN).days + DAYS_TO_EMPTY).env.run()
+    return result
+
+
 def articles(plant):
     """By name. They are the same for every seed, so that seeds are other years of one plant."""
     random, catalogue = Random(plant.name), {}
