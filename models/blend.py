@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from floorcast.eventlog.arrays import Floats, Ints
 from floorcast.models.features.featurizer import Features
 from floorcast.models.quantiles import MEDIAN
-
-if TYPE_CHECKING:
-    from lightgbm import Booster
+from floorcast.models.trees import Trees
 
 # The names of the questions and of the members are stored, so they are a format.
 NEXT_ACTIVITY, NEXT_TIME, REMAINING = "next activity", "next event", "remaining time"
@@ -65,7 +63,7 @@ class Blend:
 
     weights: Weights = field(default_factory=dict)
     table: LookupTable | None = None
-    trees: Mapping[str, "Booster"] = field(default_factory=dict)
+    trees: Mapping[str, Trees] = field(default_factory=dict)
     """By question. They give the square root of a time's median."""
 
     def __call__(self, network: Answers, features: Features) -> Answers:
@@ -87,7 +85,7 @@ class Blend:
         if self.trees:
             inputs = tree_inputs(paths, codes, numbers)
             members[TREES] = {
-                question: _moved_to(trees.predict(inputs, num_threads=1), network[question])
+                question: _moved_to(trees(inputs), network[question])
                 for question, trees in self.trees.items()
             }
         return members
@@ -101,7 +99,7 @@ class Blend:
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """The stored form. The trees are in LightGBM's own text format."""
-        trees = {question: each.model_to_string() for question, each in self.trees.items()}
+        trees = {question: each.text for question, each in self.trees.items()}
         text = json.dumps({"weights": self.weights, "trees": trees}).encode()
         table = self.table._asdict() if self.table else {}
         return {"json": np.frombuffer(bytearray(text), np.uint8), **table}
@@ -111,17 +109,11 @@ class Blend:
         if not arrays:
             return cls()
         stored = json.loads(arrays.pop("json").tobytes())
-        trees = {question: _read_trees(text) for question, text in stored["trees"].items()}
+        trees = {question: Trees(text) for question, text in stored["trees"].items()}
         return cls(stored["weights"], LookupTable(**arrays) if arrays else None, trees)
 
 
-def _read_trees(text: str) -> "Booster":
-    from lightgbm import Booster  # It takes a second to import, so only a model with trees does.
-
-    return Booster(model_str=text)
-
-
-def _moved_to(root_medians: Any, quantiles: Floats) -> Floats:
+def _moved_to(root_medians: Floats, quantiles: Floats) -> Floats:
     """The network's quantiles around the trees' median. Trees for each would cost nine times."""
     roots = np.sqrt(quantiles)
     moved: Floats = np.square(np.maximum(roots + (root_medians - roots[:, MEDIAN])[:, None], 0))

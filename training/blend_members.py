@@ -3,7 +3,7 @@
 Finished cases alone are the quick ones, so both also learn from those that are still open.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,8 @@ from floorcast.models import Model
 from floorcast.models.blend import TIMES, Blend, LookupTable, table_keys, tree_inputs
 from floorcast.models.features.featurizer import BLANK
 from floorcast.models.quantiles import LEVELS, chance_over, wait_with_chance
+from floorcast.models.trees import Trees
 from floorcast.training.examples import UNKNOWN, Examples
-
-if TYPE_CHECKING:
-    from lightgbm import Booster
 
 MAX_EVENTS = 30_000
 MIN_SUPPORT = 5  # A path of two steps or more gets a row if so many events share it.
@@ -140,8 +138,8 @@ def _completed(
     return times
 
 
-def _fit_trees(events: _Events, times: Floats, random: np.random.Generator) -> "Booster":
-    import lightgbm
+def _fit_trees(events: _Events, times: Floats, random: np.random.Generator) -> Trees:
+    import lightgbm  # It takes a second to import, and a paper's preset does without.
 
     codes, numbers = (
         np.where(random.uniform(size=columns.shape) < HIDDEN_SHARE, hidden, columns)
@@ -153,4 +151,5 @@ def _fit_trees(events: _Events, times: Floats, random: np.random.Generator) -> "
     data = lightgbm.Dataset(
         inputs, np.sqrt(times), weight=events.weight, categorical_feature=categories
     )
-    return lightgbm.train(TREE_SETTINGS | {"seed": int(random.integers(2**31))}, data, TREE_ROUNDS)
+    settings = TREE_SETTINGS | {"seed": int(random.integers(2**31))}
+    return Trees(lightgbm.train(settings, data, TREE_ROUNDS).model_to_string())
