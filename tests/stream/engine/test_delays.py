@@ -1,3 +1,6 @@
+from math import inf
+from random import Random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -148,6 +151,20 @@ def test_a_timer_keeps_only_its_latest_time_and_runs_out_once():
     assert timers.pop_before(10_001).tolist() == []
     assert timers.pop_before(30_000).tolist() == [1, 0]
     assert timers.pop_before(50_000).tolist() == [2]
+
+
+def test_many_timers_run_out_in_the_order_of_their_times_and_then_of_their_slots():
+    timers, expected, draw = Timers(), {}, Random(0)
+    for now in range(1, 200):
+        timers.reserve(now * 20)
+        slots = draw.sample(range(now * 20), 15)
+        times = [draw.choice([inf, now + draw.randrange(-3, 40)]) for _ in slots]
+        timers.set(slots[1:], times[1:])
+        timers.set_one(slots[0], times[0])
+        expected.update(zip(slots, times, strict=True))
+        due = sorted((time, slot) for slot, time in expected.items() if time < now)
+        assert timers.pop_before(now).tolist() == [slot for _, slot in due]
+        expected = {slot: time for slot, time in expected.items() if time >= now}
 
 
 def test_an_unusual_last_step_leaves_no_alert_open(model):
