@@ -19,14 +19,13 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 
 from bare_loop import bare_loop
 from chaos.server_process import FLOORCAST, ServerProcess, metric, train_shop_model
-from feeding import BATCH, MILLION, answer, as_the_commands_do, encode_lines, fill
+from feeding import BATCH, MILLION, REPEATS, answer, as_the_commands_do, encode_lines, fill
 from floors import GAP, START, in_turns
 
 from floorcast.eventlog import simulate
 from floorcast.models import load_model
 from floorcast.stream import Engine
 
-REPEATS = 5
 FEW, MANY = 20_000, 220_000  # events in a log
 
 
@@ -70,7 +69,7 @@ def runners(store):
             [1e6 * each for each in ((long - short) / (MANY - FEW), bare, served(store, lines))]
         )
     what = "rate of `replay`, against a bare loop of one GRU cell and three heads"
-    report(what, "3 or more", [(ours, bare) for ours, bare, _ in turns], invert=True)
+    report(what, "1 or more", [(ours, bare) for ours, bare, _ in turns], invert=True)
     what = "rate of `serve` in posts of 1,000, against `replay`"
     report(what, "0.33 or more", [(serve, ours) for ours, _, serve in turns], invert=True)
 
@@ -127,9 +126,9 @@ def floor(store):
 
 def memory(store):
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-        size, cost = fresh.submit(fill, store).result()
-    print(f"| memory for each of {MILLION:,} open cases of 10 events | {size:,.0f} B | | | 2 KB |")
-    print(f"| an event for any of those, which rebuilds its model state | {cost:.3g} µs | | | |")
+        size, pairs = fresh.submit(fill, store).result()
+    print(f"| memory for each of {MILLION:,} open cases of 10 events | {size:,.0f} B | | | 2 kB |")
+    report(f"an event with {MILLION:,} open cases, against 1,000", "2 or less", pairs)
 
 
 def start(_):

@@ -2,7 +2,7 @@
 
 import gc
 import time
-from itertools import chain
+from itertools import chain, islice
 
 import psutil
 import torch
@@ -12,7 +12,7 @@ from msgspec.json import Encoder
 from floorcast.models import load_model
 from floorcast.stream import Engine, replay
 
-BATCH = 1000
+BATCH, REPEATS = 1000, 5
 MILLION, AT_A_TIME = 1_000_000, 100_000
 
 encode_lines = Encoder().encode_lines
@@ -34,14 +34,20 @@ def answer(engine, messages, batch=BATCH):
 
 
 def fill(store):
+    """The bytes for each of a million cases, and pairs of an event's cost there and among 1,000."""
     as_the_commands_do()
     engine, process = Engine(load_model(store, "cpu")), psutil.Process()
-    answer(Engine(engine.model), list(in_turns(range(1000), 2)))
+    small, few = Engine(engine.model), in_turns(range(1000), 60)
+    answer(small, list(islice(few, 10_000)))
     before = process.memory_info().rss
     groups = (range(first, first + AT_A_TIME) for first in range(0, MILLION, AT_A_TIME))
     for step in replay(engine, chain.from_iterable(in_turns(group, 10) for group in groups)):
         assert not step.rejections
     assert engine.cases.open_count == MILLION
     size = (process.memory_info().rss - before) / MILLION
-    lines = in_turns(range(0, MILLION, 50), 1, START + 10 * GAP)
-    return size, answer(engine, [line.replace(b'"mes-', b'"later-') for line in lines])
+    pairs = []
+    for turn in range(REPEATS):
+        lines = in_turns(range(turn, MILLION, 101), 1, START + (10 + turn) * GAP)
+        later = [line.replace(b'"mes-', b'"later-') for line in lines]
+        pairs.append((answer(engine, later), answer(small, list(islice(few, 10_000)))))
+    return size, pairs

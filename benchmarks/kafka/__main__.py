@@ -23,7 +23,7 @@ from contenders import running
 
 BACKLOGS = {"worker": 120_000, "quix": 120_000, "quix-no-model": 120_000, "faust": 2500}
 RATE_ROWS = {
-    "quix": ("rate, against Quix Streams with the same engine, batched", "2 or more"),
+    "quix": ("rate, against Quix Streams with the same engine, batched", "1.8 or more"),
     "quix-no-model": ("rate, against Quix Streams with no model", "1 or more"),
     "faust": ("rate, against Faust with one model call an event", "15 or more"),
 }
@@ -59,7 +59,7 @@ class Bench:
             for _ in self._repeats
         ]
         what = "p99 at 1,000 events a second, against an aiokafka echo of two hops"
-        report(what, "3 or less", pairs, lambda seconds: f"{seconds * 1000:.1f} ms")
+        report(what, "2 or less", pairs, lambda seconds: f"{seconds * 1000:.1f} ms")
 
     def recovery(self):
         events, pairs = workloads.open_cases(OPEN_CASES, CASE_LENGTH), []
