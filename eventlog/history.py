@@ -233,6 +233,8 @@ class History:
 
     def serving_trace(self, vocabulary: Vocabulary, case_id: str, time: datetime) -> list[Event]:
         """The trace for a forecast made now. A case with no step is shown as starting at `time`."""
+        if self.entries and not self.orders:  # Only an order changes how a step reads.
+            return self.steps()
         summary, trace = self.summarise(NO_END_RULE)
         if not trace:
             return [vocabulary.start_event(case_id, time, summary.new_attributes)]

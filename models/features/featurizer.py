@@ -156,10 +156,16 @@ class Featurizer:
             else [(m.astimezone(zone).utcoffset() or timedelta()).total_seconds() for m in moments],
             [self._activities[event.activity] for event in events],
             [self._resources[event.resource] for event in events],
-            *([codes[a.get(name)] for a in attributes] for name, codes in self._categories.items()),
+            *self._category_codes(attributes),
             *(_numbers(attributes, name) for name in self._vocabulary.numbers),
         ]
         return np.array(columns, dtype=np.float64).clip(-MAX_NUMBER, MAX_NUMBER).T
+
+    def _category_codes(self, attributes: list[dict[str, Value]]) -> Floats:
+        """[categories, events]. An event is read whole, while it is in the processor's cache."""
+        tables = self._categories.items()
+        codes = [table[each.get(name)] for each in attributes for name, table in tables]
+        return np.fromiter(codes, np.float64).reshape(len(attributes), len(tables)).T
 
     def imagine(self, last: Floats, activities: Floats, resources: Floats, gaps: Floats) -> Floats:
         """Readings for steps that may follow `last`, given in the network's numbers."""

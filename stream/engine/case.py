@@ -48,7 +48,7 @@ class MessageLog(Struct, array_like=True, gc=False):
     """Four bytes for each event id, so that a new id is known without unpacking the messages."""
 
     def may_have(self, event_id: str | None) -> bool:
-        return bool(event_id and _hash(event_id) in self.id_hashes)
+        return bool(event_id and self.id_hashes.find(_hash(event_id)) >= 0)
 
     def append(self, message: Message) -> None:
         """A message that would take the case past its size limit is refused."""

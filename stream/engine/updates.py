@@ -1,6 +1,6 @@
 """The first stage: applies each message to its case, and lists the results as columns."""
 
-from array import array
+import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -24,6 +24,7 @@ LONG_CASE = 100
 """Past so many steps, a case's late messages in one batch share one forecast. Each would
 otherwise run the model over the whole case, and a case sent newest first would cost its square."""
 NUMBER_COLUMNS = 14
+_pack_numbers = struct.Struct(f"{NUMBER_COLUMNS}d").pack
 
 
 class RowKind(IntEnum):
@@ -57,9 +58,7 @@ class CaseUpdates:
     case. Times are epoch seconds.
     """
 
-    def __init__(
-        self, rows: list[tuple[Any, ...]], numbers: "array[float]", notes: BatchNotes
-    ) -> None:
+    def __init__(self, rows: list[tuple[Any, ...]], numbers: bytearray, notes: BatchNotes) -> None:
         objects, self.notes = list(zip(*rows, strict=True)) or [()] * 4, notes
         self.cases: Sequence[Case] = objects[0]
         self.steps: Sequence[Event | None] = objects[1]
@@ -125,7 +124,7 @@ class CaseUpdater:
 
     def _start_batch(self) -> None:
         self._rows: list[tuple[Any, ...]] = []
-        self._numbers, self._notes, self._kind = array("d"), BatchNotes(), RowKind.MESSAGE
+        self._numbers, self._notes, self._kind = bytearray(), BatchNotes(), RowKind.MESSAGE
         self._unpacked: dict[str, UnpackedCase] = {}
 
     def apply(
@@ -291,21 +290,19 @@ class CaseUpdater:
         assert timestamp  # Only an empty case has no time, and that is never dated again.
         time = timestamp.timestamp()
         self._rows.append((case, step, previous_activity, timestamp.astimezone(UTC)))
-        self._numbers.extend(
-            (
-                slot,
-                case.revision,
-                summary.position,
-                kind,
-                time,
-                time if time > summary.resumed else summary.resumed,
-                time if step or not message else message.timestamp.timestamp(),
-                due.timestamp() if due else inf,
-                backfill_end,
-                summary.ended,
-                summary.ended and summary.is_cancelled,
-                summary.status == "held",
-                isinstance(message, Event),
-                continues,
-            )
+        self._numbers += _pack_numbers(
+            slot,
+            case.revision,
+            summary.position,
+            kind,
+            time,
+            time if time > summary.resumed else summary.resumed,
+            time if step or not message else message.timestamp.timestamp(),
+            due.timestamp() if due else inf,
+            backfill_end,
+            summary.ended,
+            summary.ended and summary.is_cancelled,
+            summary.status == "held",
+            isinstance(message, Event),
+            continues,
         )

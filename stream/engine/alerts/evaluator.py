@@ -4,7 +4,7 @@ Masks over the whole batch tell which rows could change an alert, and only those
 """
 
 from collections.abc import Sequence
-from itertools import compress, product, starmap
+from itertools import compress, product
 from math import inf
 from operator import or_
 from zoneinfo import ZoneInfo
@@ -226,7 +226,8 @@ class AlertEvaluator:
     def _store(self, updates: CaseUpdates, table: np.ndarray, checks: Floats) -> None:
         """Leaves each case with the alert times of its last row, and sets its timers."""
         rows, cases, digest = updates.last_rows, updates.last_cases, self.rules.digest
-        for case, times in zip(cases, starmap(AlertTimes, table[rows].tolist()), strict=True):
+        columns = (table[name][rows].tolist() for name in AlertTimes.__struct_fields__)
+        for case, times in zip(cases, map(AlertTimes, *columns), strict=True):
             case.alert_times, case.rules_digest = None if case.summary.ended else times, digest
             for kind in case.alerts:
                 if kind in (OVERDUE, STALLED):  # These may outlast a late step or a new due date.
