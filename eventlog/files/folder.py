@@ -12,6 +12,7 @@ from floorcast.eventlog.files.columns.layout import flatten_log
 from floorcast.eventlog.files.columns.roles import find_roles
 from floorcast.eventlog.files.formats.files import read_file
 from floorcast.eventlog.files.formats.grid import TableKind
+from floorcast.eventlog.files.overlaps import day_in_name
 from floorcast.eventlog.files.table import LINES_OF_AN_EXPORT, TextTable, check_size
 from floorcast.eventlog.location import Location
 from floorcast.eventlog.log_format import LogFormat
@@ -22,7 +23,6 @@ _EXPORT = re.compile(
     r"(?i)(?!readme).*\.(?:[ct]sv|txt|dat|xls[xmb]?|ods|parquet|xes|xml|(?:nd)?jsonl?|gz|zip|xz|bz2)"
 )
 _HIDDEN = re.compile(r"(?i)[.~].*|thumbs\.db|desktop\.ini")
-_DATE_IN_NAME = re.compile(r"(?<!\d)(20\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)")
 _MOST_NOTES = 20
 
 
@@ -42,10 +42,10 @@ def list_exports(folder: Path, but: Location | None) -> tuple[list[Path], list[s
         others
     )
     # A copy of a folder has new times, so dates in the names count first.
-    dates = {path: _DATE_IN_NAME.findall(path.name)[-1:] for path in exports}
+    dates = {path: day_in_name(path.name) for path in exports}
     dates = dates if all(dates.values()) else {}
     filled = (path for path, stat in exports.items() if stat.st_size)
-    return sorted(filled, key=lambda path: (dates.get(path, []), exports[path].st_mtime_ns)), notes
+    return sorted(filled, key=lambda path: (dates.get(path, 0), exports[path].st_mtime_ns)), notes
 
 
 def read_exports(

@@ -1,6 +1,8 @@
 """Leaves each booking of overlapping exports once, as the latest of them has it."""
 
-from datetime import UTC, datetime
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -17,6 +19,16 @@ _NAMES_A_BOOKING: tuple[Role, ...] = ("activity", "resource", "start_timestamp",
 _SURE_LEAD = 20
 """So many more repeated than missing rows show an overlap even where no row is quite the same."""
 _MICROSECONDS_A_DAY = 86_400 * 10**6
+_DATE_IN_NAME = re.compile(r"(?<!\d)(20\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)")
+
+
+def day_in_name(name: str) -> int:
+    """The last date in a file's name, in days since 1970. It is 0 if none can be its export's."""
+    for parts in _DATE_IN_NAME.findall(name)[-1:]:
+        with suppress(ValueError):
+            if (day := date(*map(int, parts))) <= date.today() + timedelta(1):
+                return (day - date(1970, 1, 1)).days
+    return 0
 
 
 def are_too_many_gone(gone: int, compared: int) -> bool:
@@ -28,7 +40,8 @@ def identify_rows(table: TextTable, chosen: LogFormat, learned: LogFormat) -> pl
     """For each row of stacked exports, what tells it from the others.
 
     `booking` is a hash of its id or else of what names a booking, and `twin` counts the rows of its
-    export that have the same. `day` is that of its export's last bookings.
+    export that have the same. `day` is that of its export's last bookings, or a later one in its
+    name. With ids, `in_any_case` is a hash that stays the same when a row is moved to another case.
     """
     log_format, notes = chosen.over(learned), list(table.notes)
     table.clock_seconds = log_format.clock_seconds
@@ -47,16 +60,23 @@ def identify_rows(table: TextTable, chosen: LogFormat, learned: LogFormat) -> pl
         rows = rows.with_columns(numbers.cast(pl.String).fill_null(rows[role]).alias(role))
         rows = rows.with_columns(time=numbers) if role == "timestamp" else rows
     booking = pl.struct("case_id", *(role for role in _NAMES_A_BOOKING if role in columns)).hash()
+    in_any_case = pl.lit(None, pl.UInt64)
     if "event_id" in columns and ("event_id" in chosen.columns or _has_ids(rows)):
         by_id = pl.struct("case_id", "event_id").hash()
         booking = pl.when(pl.col("event_id").is_null()).then(booking).otherwise(by_id)
+        has_id = pl.col("event_id").is_not_null()
+        in_any_case = pl.when(has_id).then(pl.struct("event_id", "activity", "time").hash())
     past = pl.col("time").filter(pl.col("time") <= datetime.now(UTC).timestamp() * 10**6)
     # The very last few may be mistyped, which must not put their export behind later ones.
     last = past.sort(descending=True).slice((past.len() // 20).clip(upper_bound=5), 1).first()
-    return rows.with_columns(booking=booking).select(
-        *("case_id", "time", "export", "booking"),
+    named = {number: day_in_name(table.export_name(number)) for number in table.exports}
+    return rows.with_columns(booking=booking, in_any_case=in_any_case).select(
+        *("case_id", "time", "export", "booking", "in_any_case"),
         twin=pl.int_range(pl.len(), dtype=pl.Int64).over("export", "booking"),
-        day=last.over("export").fill_null(0) // _MICROSECONDS_A_DAY,
+        day=pl.max_horizontal(
+            last.over("export") // _MICROSECONDS_A_DAY,
+            pl.col("export").replace_strict(named, default=0, return_dtype=pl.Int64),
+        ),
     )
 
 
@@ -73,8 +93,9 @@ def drop_superseded(table: TextTable, rows: pl.DataFrame) -> pl.DataFrame:
     """
     rows = rows.with_row_index().with_columns(rank=pl.struct("day", "export").rank("dense"))
     rows = rows.with_columns(content=table.cells.hash_rows()).sort("rank", maintain_order=True)
-    later_one = pl.col("rank", "content").shift(-1).over("booking", "twin")
+    later_one = pl.col("rank", "export", "content").shift(-1).over("booking", "twin")
     rows = rows.with_columns(later_one.name.prefix("next_"))
+    _note_outranked(table, rows)
     exports = {rank: part for (rank,), part in rows.partition_by("rank", as_dict=True).items()}
     gone: list[int] = []
     pairs = rows.select("next_rank", "rank").drop_nulls().unique().sort("next_rank", "rank")
@@ -98,6 +119,21 @@ def drop_superseded(table: TextTable, rows: pl.DataFrame) -> pl.DataFrame:
     return kept
 
 
+def _note_outranked(table: TextTable, rows: pl.DataFrame) -> None:
+    """A file that came last but ends earlier may be an old export, or may hold corrections."""
+    lost = rows.filter(
+        pl.col("export") > pl.col("next_export"), pl.col("content") != pl.col("next_content")
+    )
+    if lost.height:
+        first = lost.row(0, named=True)
+        count = (lost["export"] == first["export"]).sum()
+        name, holding = map(table.export_name, (first["export"], first["next_export"]))
+        table.notes.append(
+            f"{count:,} rows of {name} differ from {holding}, which holds since it is of a later "
+            "day. If they are corrections, put the day on which they were made in the file's name."
+        )
+
+
 def _missing(earlier: pl.DataFrame, later: pl.DataFrame) -> tuple[pl.Series, int]:
     """The rows that the later export lacks where the two overlap, and how many rows lie there.
 
@@ -115,6 +151,7 @@ def _missing(earlier: pl.DataFrame, later: pl.DataFrame) -> tuple[pl.Series, int
         rows = rows.clear()
     # An export of open orders lacks all rows of one that has been finished since.
     case_is_there = pl.col("case_id").is_in(later["case_id"].implode())
-    return rows.filter(~is_repeat & (case_is_there | pl.col("case_id").is_unique()))[
-        "index"
-    ], rows.height
+    deleted = rows.filter(~is_repeat & (case_is_there | pl.col("case_id").is_unique()))
+    key = pl.col("in_any_case")
+    moved = earlier.filter(~is_repeat, key.is_unique(), key.is_in(later["in_any_case"].implode()))
+    return pl.concat([deleted["index"], moved["index"]]).unique(), rows.height

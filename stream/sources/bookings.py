@@ -4,14 +4,14 @@ A poll reads whole cases. So a completion finds its start and a reversal its boo
 rows can be counted, and a row whose time was moved out of the window is not taken for deleted.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from hashlib import blake2b
 from math import inf
 
 import polars as pl
-from msgspec import json
+from msgspec import json, structs
 
 from floorcast.eventlog import Event, Log, Void
 from floorcast.eventlog.files.overlaps import are_too_many_gone
@@ -34,6 +34,13 @@ class CasesRead:
 
 def digest_of(value: object) -> bytes:
     return blake2b(json.encode(value, order="deterministic"), digest_size=8).digest()
+
+
+def comparable(attributes: Mapping[str, object]) -> dict[str, object]:
+    """A number is read as 5 or as 5.0, depending on the rows that are read with it."""
+    return {
+        n: int(v) if isinstance(v, float) and v.is_integer() else v for n, v in attributes.items()
+    }
 
 
 class BookingChanges:
@@ -66,7 +73,8 @@ class BookingChanges:
                 ahead += 1
                 continue
             end, message.backfill = message.backfill, None
-            digest, time = digest_of(message), message.timestamp.timestamp()
+            digest = digest_of(structs.replace(message, attributes=comparable(message.attributes)))
+            time = message.timestamp.timestamp()
             if not known or known.digest != digest:
                 voids = known.voids if known else 0
                 self.sent.append(

@@ -93,9 +93,18 @@ class FolderSource:
         if table.cells.height:
             # Each kept row's place in its export is stored, since the rest of that may be gone.
             found = identify_rows(table, chosen, learned)
-            ours = pl.concat([stored.select("twin", "day"), found[stored.height :]["twin", "day"]])
+            days = {number: self._last_day_of(name) for number, name in new.exports.items()}
+            replaced = pl.col("export").replace_strict(days, default=0, return_dtype=pl.Int64)
+            fresh = found[stored.height :].select("twin", day=pl.max_horizontal("day", replaced))
+            ours = pl.concat([stored.select("twin", "day"), fresh])
             identities = drop_superseded(table, found.with_columns(ours))
         return MergedExports(table, identities, stored, interpret(deepcopy(table), chosen, learned))
+
+    def _last_day_of(self, name: str) -> int:
+        """An overwritten file is no older than it was, even if its bookings now end sooner."""
+        number = self._store.value("SELECT max(number) FROM exports WHERE name = ?", name) or 0
+        lines = number * LINES_OF_AN_EXPORT, (number + 1) * LINES_OF_AN_EXPORT - 1
+        return self._store.value("SELECT day FROM rows WHERE line BETWEEN ? AND ?", *lines) or 0
 
     def _cases_in_reach(
         self, new: TextTable, layout: KeptLayout, chosen: LogFormat, learned: LogFormat

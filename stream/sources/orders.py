@@ -13,7 +13,7 @@ from floorcast.eventlog.files.orders import with_orders
 from floorcast.eventlog.files.reader import read_orders
 from floorcast.eventlog.files.table import TextTable
 from floorcast.eventlog.location import Location
-from floorcast.stream.sources.bookings import digest_of
+from floorcast.stream.sources.bookings import comparable, digest_of
 from floorcast.stream.sources.settings import SourceSettings
 from floorcast.stream.sources.store import IN_LIST, SentBooking, SourceStore, listed
 from floorcast.stream.sources.watch import ExportWatch
@@ -92,7 +92,7 @@ class OrderSource:
         sent = {row[0]: row[1:] for row in self._store.db.execute(query, [listed(by_case)])}
         for case_id, messages in by_case.items():
             whole = _as_one(messages)
-            digest = digest_of((whole.due, whole.status, whole.route, whole.attributes))
+            digest = digest_of((whole.due, whole.status, whole.route, comparable(whole.attributes)))
             if case_id in sent:
                 last_digest, last_time = sent[case_id]
                 if last_digest == digest:

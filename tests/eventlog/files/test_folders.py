@@ -79,6 +79,24 @@ def test_a_row_with_an_id_may_change_anything(folder):
     assert [(e.event_id, e.activity) for e in log.events()] == [("b", "Turning"), ("a", "Milling")]
 
 
+def test_rows_with_ids_that_are_moved_to_another_order_leave_the_wrong_one(folder):
+    exports = (
+        [f"{row(day, case if day in (2, 3) else 1)},id-{day}" for day in range(1, 9)]
+        for case in ("typo", 1)
+    )
+    log = read_log(folder(*exports, header=f"{HEADER},Booking ID"))
+    assert log.frame["case_id"].to_list() == ["WO-1"] * 8
+
+
+def test_a_file_of_corrections_counts_with_a_date_in_its_name_and_is_noted_without(folder):
+    path = folder([row(1), row(2), row(3)], [row(1, quantity=7)])
+    log = read_log(path)
+    assert log.frame["Qty"].to_list() == [1, 1, 1]
+    assert "1 rows of 1.csv differ from 0.csv, which holds" in log.notes[0]
+    (path / "1.csv").rename(path / "mended 2024-03-04.csv")
+    assert read_log(path).frame["Qty"].to_list() == [7, 1, 1]
+
+
 def test_an_export_of_open_orders_does_not_delete_the_finished_ones(folder):
     done, open_ = [row(2, "A"), row(3, "A")], [row(day, "B") for day in (1, 4, 5)]
     assert len(read_log(folder(done + open_, [*open_, row(6, "B")]))) == 6

@@ -149,3 +149,21 @@ def test_an_orders_file_among_the_exports_is_followed(folder, follow):
     assert [type(each) is Order for each in followed.poll(times=2)].count(True) == 2
     orders.write_text("Work Order,Due Date\nWO-1,2024-04-01\nWO-2,2024-04-22\nWO-3,2024-04-03\n")
     assert {m.case_id: m.due.day for m in followed.poll(times=2)} == {"WO-2": 22, "WO-3": 3}
+
+
+@pytest.mark.parametrize("names", [("all.csv", "all.csv"), ("20240315.csv", "20240316.csv")])
+def test_an_edit_counts_although_its_export_ends_earlier(folder, follow, names):
+    (folder / names[0]).write_text(text((1, 13, 1), (2, 14, 1), (3, 15, 1)))
+    followed = follow(source=folder)
+    followed.poll(times=2)
+    (folder / names[1]).write_text(text((1, 13, 7)))
+    (event,) = followed.poll(times=2)
+    assert (event.case_id, event.attributes) == ("WO-1", {"Weight": 7})
+
+
+def test_a_first_fraction_in_a_column_sends_no_other_row_again(folder, follow):
+    (folder / "1.csv").write_text(text((1, 13, 1), (2, 14, 1)))
+    followed = follow(source=folder)
+    followed.poll(times=2)
+    (folder / "2.csv").write_text(text((1, 13, 1), (2, 14, 1), (3, 15, "2,5")))
+    assert [each.case_id for each in followed.poll(times=2)] == ["WO-3"]
