@@ -7,7 +7,7 @@ from typer import Option
 from floorcast.cli.console import log_to_stderr
 from floorcast.cli.options import Broker, Config, Device, Host, Port, Rules, TopicPrefix
 
-Model = Annotated[
+BoardModel = Annotated[
     str | None,
     Option(
         envvar="FLOORCAST_MODEL", help="The workers' model: adds planning, explanations and routes."
@@ -17,7 +17,7 @@ Model = Annotated[
 
 def board(
     broker: Broker = None,
-    model: Model = None,
+    model: BoardModel = None,
     rules: Rules = None,
     topic_prefix: TopicPrefix = None,
     host: Host = None,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from floorcast.cli.options import Config, Device, LogPath, ModelStore, Rules, assignments
+from floorcast.cli.options import Config, Device, LogPath, ModelOption, Rules, assignments
 from floorcast.cli.reading import Reading, reads_log
 from floorcast.eventlog.errors import FloorcastError
 
@@ -23,7 +23,7 @@ TIME_FORMAT = "%a %d %b %Y %H:%M"
 @reads_log
 def explain(
     log: LogPath,
-    model: ModelStore,
+    model: ModelOption,
     case: Annotated[str, Option(metavar="ID", help="The case to explain.")],
     after: Annotated[
         int | None,

@@ -12,11 +12,11 @@ from typer import Option
 from floorcast.cli.console import show_rejections
 from floorcast.cli.options import (
     Config,
+    DecoderOption,
     Device,
     LogPath,
-    ModelStore,
+    ModelOption,
     Rules,
-    SuffixDecoder,
     assignments,
     check_outputs,
 )
@@ -35,7 +35,7 @@ PANEL = "Planning"
 @reads_log
 def forecast(
     log: LogPath,
-    model: ModelStore,
+    model: ModelOption,
     output: Annotated[
         Path | None, Option(help="Where to write a line for each order, as JSON Lines.")
     ] = None,
@@ -68,7 +68,7 @@ def forecast(
         str | None, Option(metavar="ID", help="The same for one order.", rich_help_panel=PANEL)
     ] = None,
     rules: Rules = None,
-    decoder: SuffixDecoder = None,
+    decoder: DecoderOption = None,
     device: Device = None,
     config: Config = None,
     *,

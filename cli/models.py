@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from floorcast.cli.options import ModelStore
+from floorcast.cli.options import ModelOption
 
 if TYPE_CHECKING:
     from msgspec import Raw
@@ -15,7 +15,7 @@ models = Typer(help="See a model's versions, and choose the one to serve.", no_a
 
 @models.command("list")
 def list_versions(
-    model: ModelStore,
+    model: ModelOption,
     decisions: Annotated[
         int, Option(min=0, help="How many of the trainer's decisions to show.")
     ] = 10,
@@ -52,7 +52,7 @@ def _floor_note(card: "Raw") -> str:
 
 @models.command()
 def promote(
-    version: Annotated[str, Argument(help="The version to serve.")], model: ModelStore
+    version: Annotated[str, Argument(help="The version to serve.")], model: ModelOption
 ) -> None:
     """Serve this version. It ends a rollback, so the trainer goes on from here."""
     from floorcast import models
@@ -63,7 +63,7 @@ def promote(
 
 @models.command()
 def rollback(
-    model: ModelStore,
+    model: ModelOption,
     version: Annotated[
         str | None, Argument(help="The version to serve; the one before unless given.")
     ] = None,

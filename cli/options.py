@@ -13,7 +13,7 @@ LOG_HELP = "An event log: a file, a folder of exports, or a database's URL with 
 # It is a Location, but typer takes no union of types.
 LogPath = Annotated[Any, Argument(metavar="LOG", help=LOG_HELP, show_default=False, parser=locate)]
 Config = Annotated[Path | None, Option(envvar="FLOORCAST_CONFIG", help="A TOML file of settings.")]
-ModelStore = Annotated[
+ModelOption = Annotated[
     str, Option("--model", envvar="FLOORCAST_MODEL", help="The folder or URL that `train` wrote.")
 ]
 Device = Annotated[
@@ -34,7 +34,7 @@ SAMPLER_HELP = (
 Rules = Annotated[
     Path | None, Option(metavar="FILE", help="The plant's rules: Declare, PNML or BPMN.")
 ]
-SuffixDecoder = Annotated[
+DecoderOption = Annotated[
     Literal["shortlist", "greedy", "beam"] | None, Option(help="How suffixes are chosen.")
 ]
 KeepAttributes = Annotated[

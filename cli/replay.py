@@ -12,11 +12,11 @@ from typer import Option
 from floorcast.cli.console import show_rejections
 from floorcast.cli.options import (
     Config,
+    DecoderOption,
     Device,
     LogPath,
-    ModelStore,
+    ModelOption,
     Rules,
-    SuffixDecoder,
     check_outputs,
 )
 from floorcast.cli.reading import Reading, reads_log
@@ -31,14 +31,14 @@ if TYPE_CHECKING:
 @reads_log
 def replay(
     log: LogPath,
-    model: ModelStore,
+    model: ModelOption,
     output: Annotated[Path, Option(help="Where to write the predictions, as JSON Lines.")],
     alerts: Annotated[Path | None, Option(help="Where to write the alerts.")] = None,
     daily: Annotated[
         Path | None, Option(help="Where to write each open order's forecast at each midnight.")
     ] = None,
     rules: Rules = None,
-    decoder: SuffixDecoder = None,
+    decoder: DecoderOption = None,
     retrain: Annotated[
         bool, Option("--retrain", help="Also run the trainer, on a copy of the model store.")
     ] = False,

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from typer import Option
 
-from floorcast.cli.options import Config, Device, ModelStore, assignments, check_outputs
+from floorcast.cli.options import Config, Device, ModelOption, assignments, check_outputs
 
 _TREE = "Growing the tree"
 
 
 def routes(
-    model: ModelStore,
+    model: ModelOption,
     out: Annotated[Path, Option(help="Where to write the page.")],
     given: Annotated[
         list[str] | None,

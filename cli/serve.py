@@ -11,7 +11,7 @@ from floorcast.cli.options import (
     Config,
     Device,
     Host,
-    ModelStore,
+    ModelOption,
     PollSeconds,
     Port,
     Rules,
@@ -23,7 +23,7 @@ from floorcast.cli.reading import Reading, reads_log
 
 @reads_log
 def serve(
-    model_store: ModelStore,
+    model_store: ModelOption,
     state: Annotated[
         Path, Option(metavar="DIR", envvar="FLOORCAST_STATE", help="The folder that keeps cases.")
     ],

@@ -7,14 +7,14 @@ from typing import Annotated
 from typer import Option, Typer
 
 from floorcast.cli.console import log_to_stderr
-from floorcast.cli.options import Broker, Config, Device, ModelStore, TopicPrefix
+from floorcast.cli.options import Broker, Config, Device, ModelOption, TopicPrefix
 from floorcast.cli.train import show_scores, train_with_progress
 
 shop = Typer(help="Run the simulated shop on Kafka, in place of a plant.", no_args_is_help=True)
 
 
 @shop.command()
-def train(model: ModelStore, device: Device = None, config: Config = None) -> None:
+def train(model: ModelOption, device: Device = None, config: Config = None) -> None:
     """Learn a first model from the shop's past. A store that has a model is left as it is."""
     from floorcast import models
     from floorcast.cli.settings import load_settings

@@ -6,11 +6,11 @@ from typing import Annotated
 from typer import Option
 
 from floorcast.cli.console import log_to_stderr
-from floorcast.cli.options import Broker, Config, Device, Host, ModelStore, TopicPrefix
+from floorcast.cli.options import Broker, Config, Device, Host, ModelOption, TopicPrefix
 
 
 def trainer(
-    model: ModelStore,
+    model: ModelOption,
     broker: Broker = None,
     state: Annotated[
         Path | None, Option(metavar="DIR", help="The state folder of a running `serve`.")

@@ -6,7 +6,7 @@ from floorcast.cli.options import (
     Config,
     Device,
     Host,
-    ModelStore,
+    ModelOption,
     Port,
     Rules,
     Timezone,
@@ -15,7 +15,7 @@ from floorcast.cli.options import (
 
 
 def worker(
-    model: ModelStore,
+    model: ModelOption,
     broker: Broker = None,
     rules: Rules = None,
     topic_prefix: TopicPrefix = None,

@@ -125,7 +125,7 @@ class CaseSummary(Struct, array_like=True, gc=False):
         return self.last_time.timestamp() < self.ended_until
 
 
-class History:
+class CaseHistory:
     """A case's steps and orders in time order. Those of one time stay in their order of arrival."""
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
@@ -267,7 +267,7 @@ def settled_traces(
     messages: Iterable[Message], end_rule: EndRule = NO_END_RULE
 ) -> list[list[Event]]:
     """Each case's trace for training, in the order in which the cases start."""
-    histories: dict[str, History] = defaultdict(History)
+    histories: dict[str, CaseHistory] = defaultdict(CaseHistory)
     for message in messages:
         history = histories[message.case_id]
         with suppress(MessageError):  # The engine rejects such a message, and goes on.

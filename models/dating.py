@@ -10,7 +10,7 @@ from floorcast.eventlog.vocabulary import START
 from floorcast.eventlog.working_time import WorkingTime
 from floorcast.models.quantiles import MEDIAN
 
-Routes = Sequence[tuple[str, ...]]
+RouteList = Sequence[tuple[str, ...]]
 
 
 def own_step_times(unattended: Collection[str], activities: Sequence[str], times: Floats) -> Floats:
@@ -28,7 +28,7 @@ def date_forecasts(
     starts: Floats,
     own_steps: Floats,
     remaining_work: Floats,
-    routes: Routes,
+    routes: RouteList,
     step_work: Floats,
 ) -> tuple[Floats, Floats]:
     """Each case's finish, [cases, levels], and the dates of all the routes' steps, end to end.
@@ -73,7 +73,7 @@ def date_next_steps(
     starts: Floats,
     own_steps: Floats,
     next_work: Floats,
-    routes: Routes,
+    routes: RouteList,
 ) -> Floats:
     """The dates of the next step, [cases, levels], on the clock of each route's first activity."""
     runs_alone = _is_among(unattended, [route[0] if route else START for route in routes])

@@ -7,7 +7,7 @@ import sqlalchemy as sql
 from msgspec.structs import replace
 
 from floorcast.eventlog import Decoder, LogFormat, MessageError
-from floorcast.eventlog.history import NO_END_RULE, History
+from floorcast.eventlog.history import NO_END_RULE, CaseHistory
 from floorcast.stream.sources.follower import SourceFollower
 from floorcast.stream.sources.settings import SourceSettings
 
@@ -23,7 +23,7 @@ def steps_of(events):
 class Followed:
     def __init__(self, state, **settings):
         self._state, self._settings = state, {"poll_seconds": 1e-6} | settings
-        self.histories, self.batches = defaultdict(History), 0
+        self.histories, self.batches = defaultdict(CaseHistory), 0
         self.follower = None
         self.restart()
 

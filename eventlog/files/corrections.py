@@ -5,7 +5,7 @@ from datetime import datetime
 import polars as pl
 
 from floorcast.eventlog.files.table import TextTable
-from floorcast.eventlog.history import History
+from floorcast.eventlog.history import CaseHistory
 from floorcast.eventlog.messages.schema import Event, Void
 
 _BOOKING = ["case_id", "event_id"]
@@ -40,7 +40,7 @@ def drop_overtaken(frame: pl.DataFrame, table: TextTable) -> pl.DataFrame:
 
 def _lines_that_hold(booking: pl.DataFrame, voids: dict[int, Void]) -> set[int]:
     """The line of the booking's last version, and that of a void after it, which is dated anew."""
-    history, lines = History(), set()
+    history, lines = CaseHistory(), set()
     booked_at: datetime = booking["timestamp"][0]
     for case_id, event_id, time, line, version in booking.iter_rows():
         message = voids.get(line) or Event(case_id, version, time, event_id)

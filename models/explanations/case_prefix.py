@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from floorcast.eventlog import Event, FloorcastError, Log, MessageError, Order
 from floorcast.eventlog.end_rule import EndRule
-from floorcast.eventlog.history import History
+from floorcast.eventlog.history import CaseHistory
 from floorcast.eventlog.messages.schema import Availability, OtherMessage
 from floorcast.models.explanations.given_values import listed
 from floorcast.models.explanations.past_cases import start_of
@@ -38,13 +38,13 @@ def case_moment(model: Model, log: Log, case_id: str, after: int | None = None) 
     if not 0 <= after <= count:
         raise FloorcastError(f"{case_id!r} has {count:,} steps, so --after cannot be {after:,}")
 
-    known = History(whole.entries if after == count else _until_step(whole, after))
+    known = CaseHistory(whole.entries if after == count else _until_step(whole, after))
     summary, _ = known.summarise(end_rule)
     events = known.serving_trace(model.card.vocabulary, case_id, known.entries[-1].timestamp)
     return CasePrefix(events, summary.due, after, count, known.entries)
 
 
-def _history(log: Log, case_id: str) -> History:
+def _history(log: Log, case_id: str) -> CaseHistory:
     """The case's messages are taken in the order in which a replay sends them."""
     rows = (log.frame["case_id"] == case_id).arg_true().to_list()
     others: list[tuple[int, OtherMessage]] = [
@@ -52,7 +52,7 @@ def _history(log: Log, case_id: str) -> History:
         for before, message in log.other_messages
         if not isinstance(message, Availability) and message.case_id == case_id
     ]
-    history = History()
+    history = CaseHistory()
     for message in Log(log.frame[rows], log.format, other_messages=others).messages():
         with suppress(MessageError):  # The engine rejects such a message, and goes on.
             if not (isinstance(message, Availability) or history.is_repeat(message)):
@@ -60,7 +60,7 @@ def _history(log: Log, case_id: str) -> History:
     return history
 
 
-def _until_step(history: History, steps: int) -> list[Event | Order]:
+def _until_step(history: CaseHistory, steps: int) -> list[Event | Order]:
     """The entries up to that step. A case with no order starts with what its first step says."""
     places = [n for n, entry in enumerate(history.entries) if isinstance(entry, Event)]
     if steps:

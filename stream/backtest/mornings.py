@@ -13,13 +13,13 @@ from floorcast.eventlog.durations import DAY, as_datetime
 from floorcast.stream.alert_backtest import AlertBacktest, Delivery, score_alerts
 from floorcast.stream.backtest.results import (
     RIVALS,
+    BacktestVerdict,
+    DateSource,
     MissedOrder,
     MorningBand,
     RangeScore,
     RivalScore,
-    Source,
     TrackRecord,
-    Verdict,
     WarnedOrders,
 )
 from floorcast.stream.engine.outlook import LATEST
@@ -30,7 +30,7 @@ from floorcast.training.evaluation.splits import MIN_CASES
 AGE_BANDS = (0, 1, 2, 3, 5, 7, 14, 21, 30, 60, 120, inf)  # days since the order's first step
 DATE_BANDS = 8
 LARGEST_MISSES = 10
-SOURCES: tuple[Source, ...] = ("floorcast", *RIVALS)
+SOURCES: tuple[DateSource, ...] = ("floorcast", *RIVALS)
 
 SAID = {"case": pl.String, "at": pl.Float64, "warned": pl.Boolean} | dict.fromkeys(
     ("due", "p10", "p50", "p90"), pl.Float64
@@ -91,9 +91,9 @@ class Mornings:
             alerts=self.alerts(alerts),
         )
 
-    def verdict(self) -> Verdict:
+    def verdict(self) -> BacktestVerdict:
         found = {score.verdict for score in self.dates()}
-        worst_first: list[Verdict] = ["worse", "no better", "better"]
+        worst_first: list[BacktestVerdict] = ["worse", "no better", "better"]
         return next((each for each in worst_first if each in found), "too few orders")
 
     def dates(self) -> list[RivalScore]:
@@ -127,7 +127,7 @@ class Mornings:
             wrong.cast(dict.fromkeys(SOURCES, pl.Float64)), dict.fromkeys(RIVALS, "floorcast")
         )
 
-    def alerts(self, backtest: AlertBacktest) -> dict[Source, WarnedOrders]:
+    def alerts(self, backtest: AlertBacktest) -> dict[DateSource, WarnedOrders]:
         """The warnings by order. The usual lead time warns as soon as it passes the due date."""
         deliveries = {
             case: Delivery(each.due, finish)
@@ -190,7 +190,7 @@ def median_lead_time(seconds: Floats, is_open: Bools) -> float:
     return float(seconds[order][lasting.round(9) <= 0.5].min(initial=seconds.max()))
 
 
-def _rival_scores(errors: pl.DataFrame, our_columns: dict[Source, str]) -> list[RivalScore]:
+def _rival_scores(errors: pl.DataFrame, our_columns: dict[DateSource, str]) -> list[RivalScore]:
     """`errors` has the `case`, and a column for each rival that is null where it said nothing."""
     scores = []
     for rival, column in our_columns.items():
@@ -198,7 +198,7 @@ def _rival_scores(errors: pl.DataFrame, our_columns: dict[Source, str]) -> list[
             continue
         ours, theirs = both.select(column, rival).mean().row(0)
         margin = scoring.margins(both.select("case", gap=pl.col(column) - pl.col(rival)))["gap"]
-        verdict: Verdict = "better" if ours < theirs else "worse"
+        verdict: BacktestVerdict = "better" if ours < theirs else "worse"
         if (orders := both["case"].n_unique()) < MIN_CASES:
             verdict = "too few orders"
         elif abs(ours - theirs) <= margin:

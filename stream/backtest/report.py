@@ -6,11 +6,11 @@ from math import nan
 from pathlib import Path
 
 from floorcast.eventlog.durations import in_words
-from floorcast.stream.backtest.results import Backtest, MorningBand, Source
+from floorcast.stream.backtest.results import Backtest, DateSource, MorningBand
 from floorcast.stream.backtest.wording import NAMES, WARNING_NAMES, error_unit, outcome
 from floorcast.training.evaluation.charts import MIN_PLOTTED, Chart, Series, render_with_charts
 
-STYLES: dict[Source, str] = {"lead_time": "c1", "due_date": "c2", "floorcast": "c0"}
+STYLES: dict[DateSource, str] = {"lead_time": "c1", "due_date": "c2", "floorcast": "c0"}
 
 
 def html_report(result: Backtest, title: str) -> str:

@@ -8,22 +8,22 @@ from msgspec import Struct
 
 FORMAT = 1
 
-Verdict = Literal["better", "no better", "worse", "too few orders"]
-Source = Literal["floorcast", "due_date", "lead_time"]
+BacktestVerdict = Literal["better", "no better", "worse", "too few orders"]
+DateSource = Literal["floorcast", "due_date", "lead_time"]
 """Who says when an order will finish. `lead_time` is its start plus the usual lead time."""
-RIVALS: tuple[Source, ...] = ("due_date", "lead_time")
+RIVALS: tuple[DateSource, ...] = ("due_date", "lead_time")
 
 
 class RivalScore(Struct):
     """floorcast beside one thing that the plant has now, on the mornings that have both."""
 
-    rival: Source
+    rival: DateSource
     orders: int
     error: float
     rival_error: float
     margin: float
     """Half the 95% confidence interval of the gap between the two."""
-    verdict: Verdict
+    verdict: BacktestVerdict
 
 
 class RangeScore(Struct):
@@ -52,7 +52,7 @@ class MorningBand(Struct):
 
     label: str
     forecasts: int
-    error_seconds: dict[Source, float]
+    error_seconds: dict[DateSource, float]
     ranges: int
     """How many of the forecasts' ranges could be judged."""
     within: float | None
@@ -72,7 +72,7 @@ class MissedOrder(Struct):
 class TrackRecord(Struct, kw_only=True):
     """How floorcast has fared against the plant's own dates, in a backtest or live."""
 
-    verdict: Verdict
+    verdict: BacktestVerdict
     """On the finish dates, against the rival that floorcast fares worst with."""
     summary: list[str] = []
     """The findings in plain words: the verdict, and then the dates, the range and the warnings."""
@@ -87,7 +87,7 @@ class TrackRecord(Struct, kw_only=True):
     range: RangeScore | None
     warnings: list[RivalScore]
     """The errors are the shares of the mornings before a due date with the wrong answer."""
-    alerts: dict[Source, WarnedOrders]
+    alerts: dict[DateSource, WarnedOrders]
 
 
 class Backtest(TrackRecord, kw_only=True):

@@ -3,15 +3,15 @@
 from zoneinfo import ZoneInfo
 
 from floorcast.eventlog.durations import in_words, unit_for
-from floorcast.stream.backtest.results import Backtest, RivalScore, Source, TrackRecord
+from floorcast.stream.backtest.results import Backtest, DateSource, RivalScore, TrackRecord
 from floorcast.training.evaluation.splits import MIN_CASES
 
-NAMES: dict[Source, str] = {
+NAMES: dict[DateSource, str] = {
     "floorcast": "floorcast",
     "due_date": "the due dates",
     "lead_time": "start plus the usual lead time",
 }
-WARNING_NAMES: dict[Source, str] = {**NAMES, "due_date": "never warning"}
+WARNING_NAMES: dict[DateSource, str] = {**NAMES, "due_date": "never warning"}
 OUTCOMES = {
     "worse": "and than",
     "no better": "or",
@@ -82,7 +82,7 @@ def outcome(score: RivalScore) -> str:
     return "not judged" if score.verdict == "too few orders" else score.verdict
 
 
-def _compared(scores: list[RivalScore], names: dict[Source, str]) -> str:
+def _compared(scores: list[RivalScore], names: dict[DateSource, str]) -> str:
     """Such as "no better than A, but better than B". The bad news comes first."""
     rivals = {each: [names[s.rival] for s in scores if outcome(s) == each] for each in OUTCOMES}
     parts = [f"{o} than {f' {OUTCOMES[o]} '.join(found)}" for o, found in rivals.items() if found]

@@ -7,7 +7,7 @@ import polars as pl
 from msgspec import Struct, convert
 
 from floorcast.eventlog import Event
-from floorcast.eventlog.history import History
+from floorcast.eventlog.history import CaseHistory
 from floorcast.eventlog.messages.schema import Attributes
 from floorcast.eventlog.vocabulary import as_category
 
@@ -44,11 +44,11 @@ class AttributeFilter(Struct):
     has_more: bool
 
 
-def attributes_of(history: History) -> Attributes:
+def attributes_of(history: CaseHistory) -> Attributes:
     return {name: value for name, value in history.attributes().items() if value not in (None, "")}
 
 
-def attribute_values(history: History) -> list[AttributeValue]:
+def attribute_values(history: CaseHistory) -> list[AttributeValue]:
     steps, ordered = history.steps(), {name for o in history.orders for name in o.attributes}
     return [
         AttributeValue(

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from floorcast.eventlog import Event
 from floorcast.eventlog.end_rule import EndRule, InferredEnd, Shortfall
-from floorcast.eventlog.history import History
+from floorcast.eventlog.history import CaseHistory
 from floorcast.eventlog.messages.schema import Attributes
 from floorcast.rules.rule import RuleStatus
 from floorcast.stream.board.attributes import attribute_values, attributes_of
@@ -136,7 +136,7 @@ def _with_current_alerts(outlook: Outlook, clock: datetime, zone: ZoneInfo) -> O
     return replace(outlook, alerts=alerts)
 
 
-def _shortfall(history: History, engine: Engine) -> Shortfall | None:
+def _shortfall(history: CaseHistory, engine: Engine) -> Shortfall | None:
     inferred = inferred_end(engine)
     rule = inferred.rule() if inferred else EndRule(engine.log_format)
     _, trace = history.summarise(rule)

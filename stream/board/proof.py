@@ -12,7 +12,7 @@ from floorcast.models import ModelStore
 from floorcast.stream.alert_backtest import AlertBacktest, Delivery
 from floorcast.stream.backtest import wording
 from floorcast.stream.backtest.mornings import SAID, Mornings, median_lead_time
-from floorcast.stream.backtest.results import FORMAT, Backtest, RivalScore, Source, TrackRecord
+from floorcast.stream.backtest.results import FORMAT, Backtest, DateSource, RivalScore, TrackRecord
 from floorcast.stream.board.settings import BoardSettings
 from floorcast.stream.engine.case import DAILY_FORECAST
 from floorcast.training.evaluation.splits import MIN_CASES
@@ -119,7 +119,7 @@ def _live_warnings(orders: pl.DataFrame) -> AlertBacktest:
 
 def _shown(source: Literal["live", "backtest"], about: str, record: TrackRecord) -> Proof:
     def bars(
-        scores: list[RivalScore], names: dict[Source, str], unit: str, size: float
+        scores: list[RivalScore], names: dict[DateSource, str], unit: str, size: float
     ) -> list[RivalBars]:
         return [
             RivalBars(

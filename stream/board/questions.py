@@ -18,7 +18,7 @@ from floorcast import models
 from floorcast.eventlog import Availability, Event, FloorcastError, Log, Message, Order
 from floorcast.eventlog.arrays import Floats
 from floorcast.eventlog.durations import DAY, HOUR
-from floorcast.eventlog.history import History
+from floorcast.eventlog.history import CaseHistory
 from floorcast.eventlog.messages.schema import Attributes, Value
 from floorcast.eventlog.vocabulary import as_category
 from floorcast.models.explanations.case_clock import CaseClock
@@ -134,7 +134,7 @@ class OrderQuestions:
         )
         return replace(scenario.forecast, **self._times(dates), late_probability=risk)
 
-    def _changed_history(self, scenario: Scenario) -> History:
+    def _changed_history(self, scenario: Scenario) -> CaseHistory:
         """An attribute of the case changes throughout, and one of a step from the last step on."""
         present, entries = self._history.attributes(), self._history.entries
         changes = {
@@ -150,7 +150,7 @@ class OrderQuestions:
             due = np.array([self.due.timestamp()])
             [moved] = self._case_clock.moved(due, np.array([-scenario.machine_hours * HOUR]))
             changed.append(Order(self._case.id, entries[-1].timestamp, due=moment(moved)))
-        return History(changed)
+        return CaseHistory(changed)
 
     def _is_overdue(self) -> bool:
         due = self.due

@@ -13,7 +13,7 @@ from msgspec import Struct, field, msgpack
 from msgspec.structs import replace
 
 from floorcast.eventlog import Event, FloorcastError, Message, MessageError, Order, Void
-from floorcast.eventlog.history import CaseSummary, History
+from floorcast.eventlog.history import CaseHistory, CaseSummary
 from floorcast.eventlog.messages.schema import MAX_MESSAGE_BYTES
 from floorcast.models.floor.blending import FloorPart
 from floorcast.stream.engine import format_1
@@ -184,10 +184,10 @@ class Case(Struct, array_like=True, gc=False):
         except (cramjam.DecompressionError, msgspec.DecodeError) as error:
             raise FloorcastError(f"a stored case is damaged: {error}") from None
 
-    def history(self, revision: int | None = None) -> History:
+    def history(self, revision: int | None = None) -> CaseHistory:
         """The case's steps and orders as they are now, or as they were at an earlier revision."""
         later = self.revision - (revision or self.revision)
-        return History(self.messages.unpack(self.id)[: self.messages.count - later])
+        return CaseHistory(self.messages.unpack(self.id)[: self.messages.count - later])
 
     def events(self) -> list[Event]:
         """The steps in time order, with corrections and voids applied."""

@@ -13,7 +13,7 @@ import cramjam
 from msgspec import DecodeError, Raw, Struct, field, msgpack, structs
 
 from floorcast.eventlog import Event, FloorcastError, Message, Order, Void
-from floorcast.eventlog.history import NO_END_RULE, History
+from floorcast.eventlog.history import NO_END_RULE, CaseHistory
 from floorcast.stream.outputs import DRIFT, OpenAlert
 
 NOTHING = Raw(msgpack.encode(None))
@@ -65,7 +65,7 @@ def upgrade(record: bytes) -> bytes:
     """The record's fields in the order of format 2, as MessagePack."""
     old = read(record)
     messages = _messages(old)
-    summary, _ = History(messages).summarise(NO_END_RULE)
+    summary, _ = CaseHistory(messages).summarise(NO_END_RULE)
     summary.due, summary.booked_due = old.told_due, old.step_due
     summary.ended, summary.ended_until = old.watch is None, old.ended_until
     packed = (structs.astuple(m)[1:-1] if isinstance(m, Event) else m for m in messages)

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from floorcast.eventlog import Acknowledge, Availability, Decoder, LogFormat, Message, MessageError
 from floorcast.eventlog.durations import as_datetime
-from floorcast.eventlog.history import History
+from floorcast.eventlog.history import CaseHistory
 from floorcast.eventlog.messages.decoder import Decoded, RawMessage
 from floorcast.models import Model
 from floorcast.models.features.input_stats import InputStats
@@ -184,7 +184,9 @@ class Engine:
         scratch._queues = scratch._queues.frozen()
         return scratch
 
-    def outlooks_of(self, histories: list[History], case: Case, clock: datetime) -> list[Outlook]:
+    def outlooks_of(
+        self, histories: list[CaseHistory], case: Case, clock: datetime
+    ) -> list[Outlook]:
         """The outlook that the case would have with each of these histories. Nothing is stored."""
         trial = Engine(self.model, self.settings, self.log_format, self.rules)
         trial._queues = self._queues.frozen()

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from floorcast.eventlog import Acknowledge, Event, LogFormat, Message, MessageError, Order, Void
 from floorcast.eventlog.end_rule import EndRule
-from floorcast.eventlog.history import NO_SUCH_STEP, History
+from floorcast.eventlog.history import NO_SUCH_STEP, CaseHistory
 from floorcast.eventlog.messages.values import as_text
 from floorcast.stream.engine.case import Case, check_order_size
 from floorcast.stream.engine.cases import CaseStore
@@ -109,7 +109,7 @@ class UnpackedCase:
 
     slot: int
     case: Case
-    history: History
+    history: CaseHistory
     waiting: list[WaitingMessage] = field(default_factory=list)
 
 
@@ -157,7 +157,7 @@ class CaseUpdater:
             self._summarise(unpacked, is_next_step=False)
         return CaseUpdates(self._rows, self._numbers, notes)
 
-    def adopt(self, case_id: str, history: History) -> Case:
+    def adopt(self, case_id: str, history: CaseHistory) -> Case:
         """A new case with this history, which has no forecast until it is dated."""
         case = Case(case_id, 0, revision=len(history.entries))
         for entry in history.entries:
@@ -250,7 +250,7 @@ class CaseUpdater:
     def _replay(self, unpacked: UnpackedCase, backfill_end: float) -> Case:
         """Adds the rows that the case would have had if it had been booked right from the start."""
         copy, self._kind = Case(unpacked.case.id, unpacked.case.opened), RowKind.REPLAYED
-        replayed = self._unpacked[copy.id] = UnpackedCase(unpacked.slot, copy, History())
+        replayed = self._unpacked[copy.id] = UnpackedCase(unpacked.slot, copy, CaseHistory())
         for entry in unpacked.history.entries:
             end = backfill_end if entry.timestamp.timestamp() <= backfill_end else -inf
             self._apply_message(unpacked.slot, copy, entry, end)
@@ -258,7 +258,7 @@ class CaseUpdater:
         self._unpacked[copy.id], self._kind = unpacked, RowKind.MESSAGE
         return copy
 
-    def _target(self, history: History) -> datetime | None:
+    def _target(self, history: CaseHistory) -> datetime | None:
         """The target lead time runs from the case's start. Its orders and first step choose it."""
         first = history.steps()[:1]
         told = [entry for entry in history.entries if isinstance(entry, Order) or entry in first]

@@ -20,7 +20,7 @@ from msgspec import json
 
 from floorcast.stream.kafka.connection import ClientOptions, session_options, through_outage
 from floorcast.stream.kafka.settings import KafkaSettings
-from floorcast.stream.kafka.tasks import Job, closing_briefly
+from floorcast.stream.kafka.tasks import TaskCoroutine, closing_briefly
 from floorcast.stream.kafka.topics import Topic, prepare_topic, wait_for_topic
 from floorcast.stream.notify.notifier import PAGE, AlertPage, NextPage, Notifier, Offsets
 
@@ -59,7 +59,7 @@ async def notify_when_chosen(
 
 
 class _ChosenSender(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, send: Callable[[], Job]) -> None:
+    def __init__(self, send: Callable[[], TaskCoroutine]) -> None:
         self._send = send
         self._task: asyncio.Task[None] | None = None
 

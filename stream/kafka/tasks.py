@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
 
-Job = Coroutine[Any, Any, None]
+TaskCoroutine = Coroutine[Any, Any, None]
 
 _CLOSE_SECONDS = 3
 _LOOP_TURNS = 16
@@ -32,13 +32,13 @@ async def until_first_ends(*jobs: Awaitable[None]) -> None:
         task.result()
 
 
-async def close_briefly(close: Callable[[], Job]) -> None:
+async def close_briefly(close: Callable[[], TaskCoroutine]) -> None:
     """A client waits for the broker when it closes, and the broker may be gone."""
     await asyncio.wait([asyncio.create_task(close())], timeout=_CLOSE_SECONDS)
 
 
 @asynccontextmanager
-async def closing_briefly(*closers: Callable[[], Job]) -> AsyncIterator[None]:
+async def closing_briefly(*closers: Callable[[], TaskCoroutine]) -> AsyncIterator[None]:
     try:
         yield
     finally:

@@ -37,7 +37,7 @@ def _one_address(address: str) -> str:
     return address
 
 
-Kind = Annotated[str, AfterValidator(_known_kind)]
+NotifyKind = Annotated[str, AfterValidator(_known_kind)]
 EmailAddress = Annotated[str, AfterValidator(_one_address)]
 SmtpUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["smtp", "smtps"], host_required=True)]
 
@@ -45,18 +45,18 @@ SmtpUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["smtp", "smtps"], ho
 class NotifySettings(WebSettings):
     slack_url: Secret[HttpUrl] | None = None
     """A Slack app's incoming webhook."""
-    slack_kinds: list[Kind] = Field(default=[DIGEST, LATE_RISK, OVERDUE, FEED_SILENT])
+    slack_kinds: list[NotifyKind] = Field(default=[DIGEST, LATE_RISK, OVERDUE, FEED_SILENT])
     """The kinds of alert that Slack gets, and `digest` if it gets the morning digest."""
     teams_url: Secret[HttpUrl] | None = None
     """The URL of a Teams workflow that takes webhook requests."""
-    teams_kinds: list[Kind] = Field(default=[DIGEST, LATE_RISK, OVERDUE, FEED_SILENT])
+    teams_kinds: list[NotifyKind] = Field(default=[DIGEST, LATE_RISK, OVERDUE, FEED_SILENT])
     """The same as `slack_kinds`, for Teams."""
 
     email_to: list[EmailAddress] = Field(default=[])
     """Who gets e-mail."""
     email_from: EmailAddress | None = Field(default=None, validate_default=True)
     """The sender's address."""
-    email_kinds: list[Kind] = Field(default=[DIGEST, FEED_SILENT])
+    email_kinds: list[NotifyKind] = Field(default=[DIGEST, FEED_SILENT])
     """The kinds of alert that are mailed, and `digest` if the digest is."""
     smtp_url: SmtpUrl | None = Field(default=None, validate_default=True)
     """The mail server. `smtps://` uses TLS on port 465. `smtp://` uses STARTTLS where it is

@@ -13,7 +13,7 @@ from floorcast.stream.engine.case import Case
 from floorcast.stream.engine.floor import FloorState
 from floorcast.stream.trainer.gathering import Gatherer
 from floorcast.stream.trainer.metrics import TrainerMetrics
-from floorcast.stream.trainer.sources import Source
+from floorcast.stream.trainer.sources import RecordFeed
 from floorcast.stream.web.probes import probe_app
 from floorcast.stream.web.serving import serving, stop_on_signal
 from floorcast.stream.web.settings import WebSettings
@@ -29,7 +29,7 @@ class LiveTrainer:
         self._metrics = TrainerMetrics(self._registry)
         self._has_caught_up = False
 
-    async def run(self, source: Source, web: WebSettings) -> None:
+    async def run(self, source: RecordFeed, web: WebSettings) -> None:
         """Works until SIGTERM or Ctrl+C. A review that has begun is finished first."""
         probes = probe_app(self._registry, lambda: True, lambda: self._has_caught_up)
         async with serving(probes, web, default_port=0) as url:
@@ -42,7 +42,7 @@ class LiveTrainer:
                 await work
         logger.info("Stopping")
 
-    async def _work(self, source: Source) -> None:
+    async def _work(self, source: RecordFeed) -> None:
         gatherer = Gatherer(self._trainer)
         async with aclosing(source):
             async for records in source:

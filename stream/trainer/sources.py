@@ -24,13 +24,13 @@ from floorcast.stream.server.store import DATABASE, StateReader
 BATCH = 2000
 WAIT_SECONDS = 1
 
-Source = AsyncGenerator[list[bytes] | FloorState | None, None]
+RecordFeed = AsyncGenerator[list[bytes] | FloorState | None, None]
 """Yields case records, the floor's record, and None each time it has caught up."""
 
 logger = logging.getLogger(__name__)
 
 
-async def from_state(folder: Path) -> Source:
+async def from_state(folder: Path) -> RecordFeed:
     if not (folder / DATABASE).exists():
         logger.info("Waiting for a server to keep its state in %s", folder)
         while not (folder / DATABASE).exists():
@@ -50,7 +50,7 @@ async def from_state(folder: Path) -> Source:
                 yield None
 
 
-async def from_kafka(settings: KafkaSettings) -> Source:
+async def from_kafka(settings: KafkaSettings) -> RecordFeed:
     """Reads the whole changelog, in no consumer group, so the workers never notice it."""
     with explaining_errors(settings):
         options, topic = await connect(settings), f"{settings.topic_prefix}.cases"

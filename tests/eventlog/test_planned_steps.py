@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from floorcast.eventlog import Decoder, LogFormat, MessageError, Order, PlannedStep
-from floorcast.eventlog.history import History
+from floorcast.eventlog.history import CaseHistory
 
 AT = datetime(2027, 1, 4, 7, tzinfo=UTC)
 MILLING = PlannedStep("Milling", "Mill 2", 40)
@@ -16,7 +16,7 @@ def decoded(route, **settings):
 
 
 def test_a_history_gives_the_names_and_the_steps_of_its_latest_route():
-    history = History([Order("WO-1", AT - timedelta(days=1), route=["Turning"])])
+    history = CaseHistory([Order("WO-1", AT - timedelta(days=1), route=["Turning"])])
     history.add(decoded(["Sawing", {"activity": "Milling", "resource": "Mill 2", "hours": 40}]))
     history.add(Order("WO-1", AT + timedelta(days=1), status="held"))
     assert history.route() == ["Sawing", "Milling"]
@@ -24,7 +24,7 @@ def test_a_history_gives_the_names_and_the_steps_of_its_latest_route():
     assert not history.is_repeat(decoded(["Sawing", {"activity": "Milling", "hours": 41}]))
     history.add(Order("WO-1", AT + timedelta(days=2), route=[]))
     assert (history.route(), history.planned_steps()) == ([], [])
-    assert (History().route(), History().planned_steps()) == (None, None)
+    assert (CaseHistory().route(), CaseHistory().planned_steps()) == (None, None)
 
 
 def test_a_route_is_written_as_it_was_sent():

@@ -101,7 +101,7 @@ class Bookings:
         return np.flatnonzero(np.isin(self.activity, codes) & ~np.isnan(self.arrival))
 
 
-class Turns:
+class MachineTurns:
     """Some bookings as their machines' turns, in order of machine and time.
 
     A turn begins when the machine has ended its last one and the orders have come. That holds

@@ -11,7 +11,7 @@ from floorcast.eventlog.vocabulary import Trace, Vocabulary
 from floorcast.eventlog.working_time import WorkingTime
 from floorcast.models.floor.floor_model import FloorModel, NewOrder, Operation, WorkCentre
 from floorcast.models.floor.settings import FloorSettings
-from floorcast.training.floor.bookings import Bookings, Turns
+from floorcast.training.floor.bookings import Bookings, MachineTurns
 from floorcast.training.floor.service import Contests, contests, learn_service
 from floorcast.training.floor.work_times import MIN_STEPS, find_setup, fit_work_time
 
@@ -140,7 +140,7 @@ def _steps_at_once(bookings: Bookings, rows: Ints) -> int:
 
 def _holds_up(bookings: Bookings, rows: Ints, machine: Ints, judged: Ints) -> bool:
     """Whether the `judged` steps wait for others on their machines. At an office they do not."""
-    turns = Turns(bookings, rows, machine)
+    turns = MachineTurns(bookings, rows, machine)
     counts = np.isin(turns.rows, judged)
     started, free = bookings.start[turns.rows], bookings.end[turns.rows[turns.before]]
     if not np.isnan(started[counts]).any():
@@ -165,7 +165,7 @@ def _keeps_its_pace(bookings: Bookings, rows: Ints, machine: Ints) -> bool:
     This shows a queue in which an order is not held up by just those that it finds: where a machine
     takes batches, has other activities too, or serves by due date.
     """
-    turns, present = Turns(bookings, rows, machine), np.zeros(len(rows))
+    turns, present = MachineTurns(bookings, rows, machine), np.zeros(len(rows))
     for own in (turns.machine == each for each in np.unique(machine)):
         came, left = (np.sort(each[turns.rows[own]]) for each in (bookings.came, bookings.moment))
         began = turns.began[own]
@@ -198,7 +198,7 @@ def _learn_centre(
     names = sorted({name for own in machines.values() for name in own})
     has_resources = not set(names).isdisjoint(bookings.resources)
     on = bookings.resource[rows] if has_resources else _in_turn(bookings, rows, len(names))
-    turns = Turns(bookings, rows, on)
+    turns = MachineTurns(bookings, rows, on)
     own_turns = {name: np.isin(turns.rows, bookings.rows_of([name])) for name in activities}
     operations: dict[str, Operation] = {}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from floorcast.eventlog.arrays import Bools, Floats, Ints
 from floorcast.models.floor.floor_model import Priority, ServedBy
-from floorcast.training.floor.bookings import Bookings, Turns
+from floorcast.training.floor.bookings import Bookings, MachineTurns
 
 MOST_APART = 30  # Two orders are compared if no more than so many arrived between them.
 MOST_PRIORITIES = 10
@@ -25,7 +25,7 @@ class Contests(NamedTuple):
         return keys[self.winners] <= keys[self.losers]
 
 
-def contests(bookings: Bookings, turns: Turns) -> Contests:
+def contests(bookings: Bookings, turns: MachineTurns) -> Contests:
     order = np.lexsort((bookings.came[turns.rows], bookings.activity[turns.rows]))
     rows, began, pairs = turns.rows[order], turns.began[order], []
     for apart in range(1, min(MOST_APART, len(rows))):

@@ -7,7 +7,7 @@ import numpy as np
 
 from floorcast.eventlog.arrays import Bools, Floats, Ints
 from floorcast.models.floor.floor_model import WorkTime
-from floorcast.training.floor.bookings import Bookings, Turns
+from floorcast.training.floor.bookings import Bookings, MachineTurns
 
 MIN_STEPS = 20
 MIN_GAIN = 0.03  # An attribute must explain this share of what is still unexplained.
@@ -53,7 +53,9 @@ def fit_work_time(bookings: Bookings, rows: Ints, seconds: Floats, on_machine: b
     return FittedWork(work, fit.expected * scale, ~kept)
 
 
-def find_setup(bookings: Bookings, turns: Turns, misses: Floats) -> tuple[str | None, Floats]:
+def find_setup(
+    bookings: Bookings, turns: MachineTurns, misses: Floats
+) -> tuple[str | None, Floats]:
     """The attribute whose change makes a turn longer, and the setup in each of the turns.
 
     `misses` is how much longer each turn took than expected, or NaN.

@@ -15,7 +15,7 @@ USUAL_HEADER_ROWS = 100
 """Searching is slow, so it goes further only if the table has not begun within these rows."""
 NO_HEADER = f"the header must be within the first {HEADER_ROWS:,} rows"
 
-Rows = Sequence[Sequence[str | None]]
+GridRows = Sequence[Sequence[str | None]]
 
 
 class TableKind(NamedTuple):
@@ -31,7 +31,7 @@ class TableKind(NamedTuple):
     """Whether a list in JSON or Parquet is kept, since it may be an order's route."""
 
 
-def has_begun(rows: Rows, fields: int) -> bool:
+def has_begun(rows: GridRows, fields: int) -> bool:
     """Whether these rows reach into the table, given how many fields their best header names."""
     last = [cell for cell in rows[-1] if cell] if rows else []
     return fields >= 2 or (len(last) >= 3 and any(is_date(cell, True) for cell in last))
@@ -46,7 +46,7 @@ def header_of(grid: pl.DataFrame, kind: TableKind) -> tuple[int, int]:
     return find_header(grid.head(HEADER_ROWS).rows(), kind)
 
 
-def find_header(rows: Rows, kind: TableKind) -> tuple[int, int]:
+def find_header(rows: GridRows, kind: TableKind) -> tuple[int, int]:
     """The header's index, or else that of the first event; and how many roles the header names."""
     filled = [sum(map(bool, row)) for row in rows]
     wide = [index for index, count in enumerate(filled) if count >= min(3, max(filled))]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from msgspec import Struct
 
 from floorcast.stream.server.mqtt import packets
-from floorcast.stream.server.mqtt.packets import Kind, Packet, Terms
+from floorcast.stream.server.mqtt.packets import Packet, PacketKind, Terms
 
 if TYPE_CHECKING:  # The receiver's process starts sooner without pydantic.
     from floorcast.stream.server.settings import ServerSettings
@@ -168,9 +168,9 @@ class _Socket:
     async def receive(self, wait_seconds: float) -> list[Packet]:
         arrived, self._early = self._early or await self._read(wait_seconds), []
         for packet in arrived:
-            if packet.kind == Kind.PINGRESP:
+            if packet.kind == PacketKind.PINGRESP:
                 self.unanswered_pings -= 1
-            elif packet.kind == Kind.DISCONNECT:
+            elif packet.kind == PacketKind.DISCONNECT:
                 reason = packets.reason_name(int.from_bytes(packet.body[:1]))
                 raise ConnectionError(f"the broker closed the connection: {reason}")
         return arrived

@@ -20,7 +20,7 @@ PING = b"\xc0\0"
 GOODBYE = b"\xe0\0"
 
 
-class Kind(IntEnum):
+class PacketKind(IntEnum):
     CONNACK = 2
     PUBLISH = 3
     PUBACK = 4
@@ -114,7 +114,11 @@ def take_packets(buffer: bytearray) -> list[Packet]:
 
 def read_terms(packet: Packet) -> Terms:
     """Raises ConnectionError unless the packet accepts the connection."""
-    if packet.kind != Kind.CONNACK or len(packet.body) < 3 or 0 < packet.body[1] < FIRST_FAILURE:
+    if (
+        packet.kind != PacketKind.CONNACK
+        or len(packet.body) < 3
+        or 0 < packet.body[1] < FIRST_FAILURE
+    ):
         raise ConnectionError("the broker does not speak MQTT 5")
     if packet.body[1]:
         raise ConnectionError(f"the broker refused the connection: {reason_name(packet.body[1])}")
@@ -147,7 +151,7 @@ def read_delivery(packet: Packet) -> IncomingPayload:
 
 def read_answer(packet: Packet) -> tuple[int, int]:
     """The id and the reason code of a PUBACK, or of a SUBACK for one topic."""
-    code = packet.body[-1:] if packet.kind == Kind.SUBACK else packet.body[2:3]
+    code = packet.body[-1:] if packet.kind == PacketKind.SUBACK else packet.body[2:3]
     return int.from_bytes(packet.body[:2]), int.from_bytes(code)
 
 

@@ -15,7 +15,7 @@ from floorcast.stream.server.mqtt.connection import (
     BrokerLogin,
     Connection,
 )
-from floorcast.stream.server.mqtt.packets import Kind, Terms
+from floorcast.stream.server.mqtt.packets import PacketKind, Terms
 from floorcast.stream.server.replies import Feed
 from floorcast.stream.server.settings import ServerSettings
 from floorcast.stream.server.store import FEEDS, StateReader
@@ -106,7 +106,7 @@ class Publisher:
                 while len(unanswered) > allowed:
                     for packet in await self._connection.receive(ANSWER_SECONDS):
                         packet_id, code = packets.read_answer(packet)
-                        if packet.kind == Kind.PUBACK and packet_id in unanswered:
+                        if packet.kind == PacketKind.PUBACK and packet_id in unanswered:
                             unanswered.remove(packet_id)
                             codes[packet_id - 1] = code
 

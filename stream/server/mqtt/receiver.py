@@ -12,7 +12,7 @@ from floorcast.stream.server.mqtt import packets
 from floorcast.stream.server.mqtt.connection import RETRY_SECONDS, BrokerLogin, Connection
 from floorcast.stream.server.mqtt.inbox import InboxWriter
 from floorcast.stream.server.mqtt.losses import MAX_UNACKNOWLEDGED, VERSION_TOPIC, LossCounter
-from floorcast.stream.server.mqtt.packets import IncomingPayload, Kind, Terms
+from floorcast.stream.server.mqtt.packets import IncomingPayload, PacketKind, Terms
 
 NEVER_EXPIRES = 0xFFFFFFFF
 CHECK_SECONDS = 1
@@ -103,9 +103,9 @@ class Receiver:
         while True:
             arrived = await self._connection.receive(CHECK_SECONDS)
             for packet in arrived:
-                if packet.kind == Kind.SUBACK:
+                if packet.kind == PacketKind.SUBACK:
                     self._answered(*packets.read_answer(packet))
-            deliveries = [packets.read_delivery(p) for p in arrived if p.kind == Kind.PUBLISH]
+            deliveries = [packets.read_delivery(p) for p in arrived if p.kind == PacketKind.PUBLISH]
             events = self._losses.count(deliveries)
             if deliveries or self._losses.unsaved:
                 await self._store(events, acknowledge=deliveries)

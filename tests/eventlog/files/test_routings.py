@@ -8,7 +8,7 @@ import xlsxwriter
 
 from floorcast.eventlog import FloorcastError, LogFormat, PlannedStep, read_log, write_log
 from floorcast.eventlog.files.summary import describe
-from floorcast.eventlog.history import History
+from floorcast.eventlog.history import CaseHistory
 
 LOG = [
     {"case_id": "WO-1", "activity": "Saw", "timestamp": "2024-03-11 08:00", "resource": "Saw 1"},
@@ -71,7 +71,7 @@ def read(tmp_path):
 
 
 def plan(log):
-    return History(order for _, order in log.other_messages).planned_steps()
+    return CaseHistory(order for _, order in log.other_messages).planned_steps()
 
 
 def hours(log):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from stories import DAY, HOUR, MINUTE, MONDAY, Story, flange
 
 from floorcast.eventlog import Event, LogFormat, Order, Void
-from floorcast.eventlog.history import History
+from floorcast.eventlog.history import CaseHistory
 
 PACKED = {"activity": "Packing", "done": "packed", "ordered": "quantity", "share": 0.9}
 
@@ -97,11 +97,11 @@ def test_a_changed_priority_chooses_another_target(model):
 def test_a_long_case_costs_no_square_when_it_is_resent_or_sent_newest_first(model, monkeypatch):
     steps = [Event("WO", "Turning", MONDAY + n * HOUR, f"e{n}") for n in range(2000)]
     in_order = Story(model).send(*steps).predictions[-1]
-    work, read, add = Counter(), model.featurizer.read, History.add
+    work, read, add = Counter(), model.featurizer.read, CaseHistory.add
     monkeypatch.setattr(
         model.featurizer, "read", lambda events: work.update(read=len(events)) or read(events)
     )
-    monkeypatch.setattr(History, "add", lambda *given: work.update(added=1) or add(*given))
+    monkeypatch.setattr(CaseHistory, "add", lambda *given: work.update(added=1) or add(*given))
 
     story = Story(model)
     predictions = story.send(*reversed(steps)).predictions

@@ -33,13 +33,13 @@ def test_an_old_broker_or_a_web_server_is_named_as_such(answer):
 
 @pytest.mark.parametrize("limit", [1000, 2**28, 2**32 - 1])
 def test_any_legal_limit_on_a_packet_s_size_is_read(limit):
-    accepted = packets.Packet(packets.Kind.CONNACK, 0, b"\0\0\x05\x27" + limit.to_bytes(4))
+    accepted = packets.Packet(packets.PacketKind.CONNACK, 0, b"\0\0\x05\x27" + limit.to_bytes(4))
     assert packets.read_terms(accepted).max_packet_bytes == min(limit, 2**28 - 1)
 
 
 def test_terms_that_cannot_be_read_only_fail_the_connection():
     with pytest.raises(ConnectionError, match="cannot be read"):
-        packets.read_terms(packets.Packet(packets.Kind.CONNACK, 0, b"\0\0\x05\x27\0"))
+        packets.read_terms(packets.Packet(packets.PacketKind.CONNACK, 0, b"\0\0\x05\x27\0"))
 
 
 def dropped(ids, version):
