@@ -351,17 +351,18 @@ def tabulate_waits(
         for column, time in enumerate(times):
             while turns[earliest].taken < time:
                 earliest = following[earliest]
-            place = earliest
+            place, dated, taken, start = earliest, -1, inf, inf
             # Ranks only rise here, so each search goes on from where the one before it ended.
             for row, rank in enumerate(ranks):
                 for level, due in enumerate(dues):
                     own = rank + (due if by_due[queue] else time)
                     while turns[place].idle_since == turns[place].taken and turns[place].rank < own:
                         place = following[place]
-                    turn = turns[place]
-                    taken, start = turn.taken, turn.started
-                    if turn.idle_since < turn.taken:
-                        taken = start = _next_open(periods[number], max(turn.idle_since, time))
+                    if place != dated:  # Most ranks get the same turn.
+                        turn, dated = turns[place], place
+                        taken, start = turn.taken, turn.started
+                        if turn.idle_since < turn.taken:
+                            taken = start = _next_open(periods[number], max(turn.idle_since, time))
                     if taken < soonest[queue, row, level, column]:
                         soonest[queue, row, level, column] = taken
                         waits[queue, row, level, column] = max(start - time, 0)
