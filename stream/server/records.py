@@ -1,7 +1,7 @@
 """The state folder's cases, as the board reads them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import inf
 
 from msgspec import json
@@ -15,8 +15,10 @@ from floorcast.stream.server.store import StateReader
 
 
 class StoredCases:
-    def __init__(self, intake: Intake, reader: StateReader) -> None:
-        self._intake, self._reader = intake, reader
+    def __init__(
+        self, intake: Intake, reader: StateReader, source_fails: Callable[[], bool] = bool
+    ) -> None:
+        self._intake, self._reader, self._source_fails = intake, reader, source_fails
 
     def record(self, case_id: str) -> bytes | None:
         return self._reader.record(case_id)
@@ -37,9 +39,14 @@ class StoredCases:
         return engine.floor
 
     def trouble(self) -> str | None:
-        if self._intake.ready():
-            return None
-        return "The server is refusing new events, so orders may have moved on."
+        if not self._intake.ready():
+            return "The server is refusing new events, so orders may have moved on."
+        if self._source_fails():  # The fault itself may name hosts and files.
+            return (
+                "Some bookings or orders cannot be read, so orders may have moved on. "
+                "The server's log says why."
+            )
+        return None
 
     def engine(self) -> Engine | None:
         return self._intake.engine

@@ -89,7 +89,7 @@ async def running_server(
                     parts.push_async_callback(_drain, alerts)
                 else:
                     forget_webhook(reader, writer.notes)
-                readiness = [intake.ready]
+                readiness, follower = [intake.ready], None
                 if settings.source:
                     source = following_source(intake, folder, writer.notes, settings, registry)
                     on_source(follower := await parts.enter_async_context(source))
@@ -103,7 +103,7 @@ async def running_server(
                 schemas, feeds = Schemas(), Feeds(intake, reader, stopping)
                 app.include_router(case_routes(intake, reader, schemas))
                 app.include_router(feeds.routes(schemas))
-                cases = StoredCases(intake, reader)
+                cases = StoredCases(intake, reader, lambda: bool(follower and follower.faults))
                 ranked = parts.enter_context(board_on(app, schemas, cases, board))
                 dates = DatesKeeper(settings, ranked, board.timezone, registry)
                 parts.callback(tasks.create_task(dates.run(*loading)).cancel)

@@ -306,3 +306,13 @@ def test_a_server_follows_its_source_across_a_restart(table, model, tmp_path):
             until(lambda: len(http.get("/cases/A").json().get("events", ())) == 2 * day)  # noqa: B023
             assert "floorcast_source_up 1" in http.get("/metrics").text
             assert len(http.get("/predictions").json()["items"]) == 2 * day
+
+
+def test_the_board_warns_while_its_source_is_down(table, model, tmp_path):
+    settings = ServerSettings(port=0, source=table.url, query=PLAIN, poll_seconds=0.05)
+    table.add(("A", 1))
+    with server_thread(lambda: Engine(model), tmp_path / "state", settings) as http:
+        execute(table.url, "ALTER TABLE bookings RENAME TO away")
+        until(lambda: "cannot be read" in (http.get("/board/plant").json()["trouble"] or ""))
+        execute(table.url, "ALTER TABLE away RENAME TO bookings")
+        until(lambda: http.get("/board/plant").json()["trouble"] is None)
