@@ -25,7 +25,7 @@ from floorcast.models.floor.settings import FloorSettings
 from floorcast.models.network.network import Network
 from floorcast.models.suffix.shortlist import Activities, Shortlist
 from floorcast.models.suffix.transition_stats import TransitionStats
-from floorcast.models.training_sample import TrainingSample
+from floorcast.models.training_sample import TrainingSample, start_hash
 
 
 class ModelCard(BaseModel):
@@ -75,6 +75,8 @@ class Model(nn.Module):
         self.saved: datetime | None = None
         self.training_sample: Callable[[], TrainingSample] = TrainingSample
         """It is read from the store when it is first called, since serving does not need it."""
+        self.learned_hashes = np.zeros(0, np.uint64)
+        """The sorted `seen` of that sample, if the model was loaded from a store."""
         self.featurizer = Featurizer(
             card.config,
             card.vocabulary,
@@ -94,6 +96,12 @@ class Model(nn.Module):
     def cases(self) -> list[list[Event]]:
         """A bounded sample of its training cases, unfinished ones too, in order of their start."""
         return self.training_sample().traces
+
+    def has_learned(self, case_id: str, first_step: float) -> bool:
+        """Whether it was trained on the case that began at this time, in epoch seconds."""
+        hashes, wanted = self.learned_hashes, np.uint64(start_hash(case_id, first_step))
+        place = hashes.searchsorted(wanted)
+        return bool(place < len(hashes) and hashes[place] == wanted)
 
     def week(self) -> Week:
         """The clock that runs at the pace of the log's week, in the log's zone."""

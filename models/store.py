@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from uuid import uuid4
 from weakref import WeakKeyDictionary
 
@@ -37,6 +37,7 @@ BY_HAND = "trained on a log"
 KEPT_DECISIONS = 500
 BLEND = "blend."  # The names of the blend's arrays start so in the weights.
 
+T = TypeVar("T")
 _loaded_from: "WeakKeyDictionary[Model, ModelStore]" = WeakKeyDictionary()
 
 
@@ -54,6 +55,12 @@ class StoredVersion(StoredFormat):
     checksum: int
     saved: datetime
     origin: str
+
+
+class SeenHashes(msgspec.Struct):
+    """The part of a `TrainingSample` that serving needs."""
+
+    seen: bytes = b""
 
 
 class ModelStore:
@@ -94,6 +101,7 @@ class ModelStore:
             return msgspec.json.decode(text, type=StoredVersion)
 
     def load(self, version: str, device: str = "auto") -> "Model":
+        import numpy as np
         import safetensors.torch
 
         from floorcast.models.blend import Blend
@@ -113,13 +121,19 @@ class ModelStore:
             model.load_state_dict(tensors)
         model.version, model.saved = version, description.saved
         model.training_sample = cache(partial(self.training_sample, version))
+        with suppress(FloorcastError):  # A damaged sample does not keep a model from serving.
+            seen = self._read_cases(version, SeenHashes).seen
+            model.learned_hashes = np.sort(np.frombuffer(seen, "<u8"))
         _loaded_from[model] = self
         return model.for_serving(pick_device(device, card.config))
 
     def training_sample(self, version: str) -> TrainingSample:
+        return self._read_cases(version, TrainingSample)
+
+    def _read_cases(self, version: str, kind: type[T]) -> T:
         with self._reading(version):
             packed = self._files.cat_file(self._path(version, "cases.msgpack.gz"))
-            return msgspec.msgpack.decode(gzip.decompress(packed), type=TrainingSample)
+            return msgspec.msgpack.decode(gzip.decompress(packed), type=kind)
 
     def add(self, model: "Model", origin: str = BY_HAND) -> str:
         """Writes a version, and returns its number. Nothing serves it yet."""

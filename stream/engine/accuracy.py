@@ -51,7 +51,7 @@ class LiveScores:
 
 
 class LiveAccuracy:
-    """Scores steps and finishes. A backfill is not scored, since the model may have learned it."""
+    """Scores steps and finishes, but no backfill and no case that the model has learned."""
 
     def __init__(self, model: Model) -> None:
         # An interval is scored at its p90, finished or not, since short cases finish first.
@@ -62,7 +62,7 @@ class LiveAccuracy:
         self.use(model)
 
     def use(self, model: Model) -> None:
-        self._naive = model.card.calibration.naive
+        self._naive, self._has_learned = model.card.calibration.naive, model.has_learned
 
     def reserve(self, slots: int) -> None:
         self._p90s.reserve(slots)
@@ -128,6 +128,7 @@ class LiveAccuracy:
                     self._note_outcome(slots[row], first, is_cancelled[row])
             elif step and not first and is_live[row] and not has_ended[row]:
                 first = self._first_forecast(latest.prediction, times[row], step.activity)
+                first.is_learned = self._has_learned(case.id, times[row])
                 case.first_forecast = first
                 _keep_daily(first, latest.prediction, times[row], dues[row])
                 self._watch(slots[row], first, is_cancelled[row])
@@ -154,7 +155,10 @@ class LiveAccuracy:
         for row, before, is_right, seconds in scored:
             totals, forecast = scores.totals[before.model], before.next_event_seconds
             naive, step = naive_after(previous[row] or "", NO_NAIVE), steps[row]
+            first = updates.cases[row].first_forecast
             assert step
+            if first and first.is_learned:
+                continue
             totals.steps += 1
             totals.steps_right += is_right
             totals.steps_error += abs(seconds - forecast.p50)
@@ -165,15 +169,16 @@ class LiveAccuracy:
     def _count_finish(self, first: FirstForecast, last: Prediction, scores: LiveScores) -> None:
         assert first.finished is not None
         self._has_seen_ends, totals = True, scores.totals[first.model]
-        totals.finishes += 1
-        totals.finishes_error += abs(first.finished - first.p50)
-        totals.finishes_error_naive += abs(first.finished - first.naive)
+        if not first.is_learned:
+            totals.finishes += 1
+            totals.finishes_error += abs(first.finished - first.p50)
+            totals.finishes_error_naive += abs(first.finished - first.naive)
         is_late = None if last.late_probability is None else last.late_probability > 0
         scores.endings[is_late, last.compliant] += 1
 
     def _note_outcome(self, slot: int, first: FirstForecast, is_cancelled: bool) -> None:
-        """A cancelled case has no version here, so that its interval is not scored."""
-        self._versions[slot] = None if is_cancelled else first.model
+        """A cancelled or learned case has no version here, so that its interval is not scored."""
+        self._versions[slot] = None if is_cancelled or first.is_learned else first.model
         self._is_kept[slot] = first.p10 <= (first.finished or inf) <= first.p90
 
 

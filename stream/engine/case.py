@@ -97,6 +97,8 @@ class FirstForecast(Struct, array_like=True, gc=False):
     """The live forecasts that the board scores, at most one a day. See `DAILY_FORECAST`."""
     next_daily: float = -inf
     """The first step from this time on adds its forecast to those."""
+    is_learned: bool = False
+    """Its model had been trained on the case, as when a training log is sent as live."""
 
 
 class AlertTimes(Struct, array_like=True, gc=False):

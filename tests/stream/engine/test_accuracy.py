@@ -105,3 +105,15 @@ def test_intervals_are_scored_after_a_restart_if_a_case_had_ended_before_it(mode
         story.restart()
     story.send(*traffic(MONDAY + DAY, MONDAY + 30 * DAY))
     assert sum(each.intervals for step in story.steps for each in step.scores.totals.values()) == 2
+
+
+def test_a_training_log_that_is_sent_as_live_is_not_scored(model, shop_events):
+    def scored(events):
+        totals = [step.scores.totals["1"] for step in replay(Engine(model), events, 100)]
+        return [
+            sum(getattr(t, name) for t in totals) for name in ("steps", "finishes", "intervals")
+        ]
+
+    past = shop_events[:500]
+    assert scored(past) == [0, 0, 0]
+    assert all(scored([replace(event, case_id=f"new {event.case_id}") for event in past]))
