@@ -7,6 +7,8 @@ from pathlib import Path
 
 # A mistyped URL counts as one too, since an error about a path would show its password.
 _URL = re.compile(r"((?:\w\w+:)?[A-Za-z][\w+]+):(?://|(?=.*:.*@))")
+_LOGIN = re.compile(r"(?i)://|\b(?:password|pwd) *=|\w\w:[^@/\\]+@")
+"""This is in a connection string of ODBC or libpq, and in a URL that does not start as one."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,6 +18,8 @@ class DatabaseUrl:
     text: str
 
     def __repr__(self) -> str:
+        if not _URL.match(self.text):
+            return "the connection string"
         _, scheme, rest = _URL.split(self.text, 1)
         address, *options = re.split("[?;]", rest, maxsplit=1)
         # A password may hold any character, and one in the options may hold an @ too.
@@ -32,6 +36,6 @@ Location = Path | DatabaseUrl
 
 def locate(given: str | PathLike[str] | DatabaseUrl) -> Location:
     """What a user's text names."""
-    if isinstance(given, str) and _URL.match(given):
+    if isinstance(given, str) and (_URL.match(given) or _LOGIN.search(given)):
         return DatabaseUrl(given)
     return given if isinstance(given, DatabaseUrl) else Path(given)

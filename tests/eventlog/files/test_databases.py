@@ -98,6 +98,10 @@ def test_the_password_may_be_a_setting(postgres):
         "postgresql:/me:hush@127.0.0.1/plant",
         "jdbc:sqlserver://127.0.0.1;password=hush",
         "mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Dhush",
+        "Server=mes;User Id=me;Password=hush;",
+        "host=mes user=me password=hush",
+        "'postgresql://me:hush@127.0.0.1/plant'",
+        "me:hush@127.0.0.1/plant",
     ],
 )
 def test_a_url_is_printed_without_its_password(url):
@@ -111,6 +115,7 @@ def test_what_is_missing_is_named(tmp_path, monkeypatch, postgres):
         postgres.url().replace("postgresql", "postgresql+psycopg2"): "pip install psycopg2-binary",
         postgres.url().replace("postgresql", "postgress"): "knows no such database",
         postgres.url().replace(PASSWORD, "a@hush"): "Write an @ in a password as %40",
+        "host=mes user=me password=hush": "^the connection string: the URL must be like",
         f"sqlite:///{tmp_path}/absent.db": "no such file",
     }.items():
         with pytest.raises(FloorcastError, match=reason):
