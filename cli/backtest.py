@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from floorcast.cli.console import progress_bars
+from floorcast.cli.console import showing_progress
 from floorcast.cli.evaluate import check_reports, write_reports
 from floorcast.cli.options import Config, Device, KeepAttributes, LogPath, Rules, assignments
 from floorcast.cli.reading import Reading, reads_log
@@ -70,12 +70,7 @@ def backtest_with_progress(log: "Log", settings: "Settings", **options: Any) -> 
 
     steps = log.frame["activity"]
     rulebook = settings.rulebook(log.format, steps)
-    with progress_bars(transient=True) as bar:
-        task = bar.add_task("Splitting the log", total=None)
-
-        def show(stage: str, done: int, total: int | None) -> None:
-            bar.update(task, description=stage, completed=done, total=total)
-
+    with showing_progress("Splitting the log") as progress:
         return playing.backtest(
             log,
             settings,
@@ -83,6 +78,6 @@ def backtest_with_progress(log: "Log", settings: "Settings", **options: Any) -> 
             device=settings.device,
             floor_settings=settings.floor,
             keep_attributes=settings.keep_attributes,
-            progress=show,
+            progress=progress.update,
             **options,
         )

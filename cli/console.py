@@ -4,19 +4,28 @@ import io
 import logging
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TextIO
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from rich import get_console
 from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderHook
 from rich.segment import Segment
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
-
     from floorcast.stream import Rejection
 
+T = TypeVar("T")
+
 MAX_REJECTIONS_SHOWN = 20
+LOG_LINE = "%(asctime)s %(levelname)s %(message)s"
+LINE_SECONDS = 15  # between lines of progress, where there is no terminal to draw a bar on
 # Control characters other than tabs and line ends, and those that reverse the text's direction.
 _CONTROLS = re.compile(r"\r(?!\n)|[\0-\b\v\f\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -65,24 +74,93 @@ def guard_output() -> None:
     get_console().push_render_hook(EscapingHook())
 
 
-def log_to_stderr() -> None:
-    """Logs floorcast's own messages, and only the warnings of other libraries."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+def log_to_stderr(file: Path | None = None) -> None:
+    """Logs floorcast's own messages, and only the warnings of other libraries.
+
+    With a `file`, all of that goes there, and only warnings and errors go to standard error too.
+    """
+    handlers: list[logging.Handler] = [logging.StreamHandler()]
+    if file:
+        handlers[0].setLevel(logging.WARNING)
+        handlers.append(logging.FileHandler(file, encoding="utf-8", delay=True))
+        handlers[1].setFormatter(EscapingFormatter(LOG_LINE))
+    logging.basicConfig(format=LOG_LINE, handlers=handlers)
     logging.getLogger("floorcast").setLevel(logging.INFO)
 
 
-def progress_bars(transient: bool = False) -> "Progress":
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+class EscapingFormatter(logging.Formatter):
+    """A log file is read in a terminal too."""
 
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    return Progress(
-        *columns,
-        console=Console(stderr=True),
-        transient=transient,
+    def format(self, record: logging.LogRecord) -> str:
+        return escaped(super().format(record))
+
+
+@dataclass
+class Progress:
+    """How far a long command has come. Changing it costs nothing, since a thread shows it."""
+
+    stage: str
+    total: int | None = None
+    done: int = 0
+
+    def update(self, stage: str, done: int, total: int | None) -> None:
+        self.stage, self.done, self.total = stage, done, total
+
+    def counting(self, items: Iterable[T]) -> Iterator[T]:
+        """The same items, each counted as done when it is taken."""
+        for self.done, item in enumerate(items, 1):
+            yield item
+
+    def __str__(self) -> str:
+        if (self.total or 0) > 1:
+            return f"{self.stage}: {self.done:,} of {self.total:,}"
+        return f"{self.stage}: {self.done:,}" if self.done and not self.total else self.stage
+
+
+@contextmanager
+def showing_progress(stage: str, total: int | None = None) -> Iterator[Progress]:
+    """Shows it on standard error: as a bar on a terminal, and elsewhere as a line now and then."""
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    progress, started, ended = Progress(stage, total), time.monotonic(), threading.Event()
+
+    def line() -> str:
+        return f"{progress} ({timedelta(seconds=round(time.monotonic() - started))})"
+
+    def bar() -> Table:
+        row = Table.grid(padding=1)
+        row.add_row(ProgressBar(progress.total, progress.done, width=20), Text(escaped(line())))
+        return row
+
+    def print_lines() -> None:
+        while not ended.wait(LINE_SECONDS):
+            note(line())
+
+    if _stderr().file.isatty() and _stderr().is_interactive:
         # Rich would otherwise take over both streams, and obey the escapes that are printed there.
-        redirect_stdout=False,
-        redirect_stderr=False,
-    )
+        own_streams: dict[str, Any] = {"redirect_stdout": False, "redirect_stderr": False}
+        with Live(console=_stderr(), get_renderable=bar, transient=True, **own_streams):
+            yield progress
+        return
+    (printer := threading.Thread(target=print_lines, daemon=True)).start()
+    try:
+        yield progress
+    finally:
+        ended.set()
+        printer.join()
+
+
+def note(text: object) -> None:
+    """Prints a line on standard error, above the bar if there is one."""
+    _stderr().out(escaped(str(text)), highlight=False)
+
+
+@cache
+def _stderr() -> Console:
+    return Console(stderr=True)
 
 
 def show_rejections(rejections: Sequence["Rejection"], taken: int = 0, rejected: int = 0) -> None:
@@ -92,4 +170,4 @@ def show_rejections(rejections: Sequence["Rejection"], taken: int = 0, rejected:
     """
     for rejection in rejections[: max(0, MAX_REJECTIONS_SHOWN - rejected)]:
         fault = ": ".join(filter(None, [rejection.field, rejection.reason]))
-        print(f"rejected event {taken + rejection.index + 1}: {fault}", file=sys.stderr)
+        note(f"rejected event {taken + rejection.index + 1}: {fault}")

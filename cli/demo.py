@@ -42,4 +42,4 @@ def demo(
         save_model(trained.model, store := Path(name, "model"))
         model = load_model(store, device or "auto")
         asyncio.run(run_shop(shop, model, Path(name), port, seconds, announce))
-    print("\nNext, with a log of your own: floorcast train LOG --out model")
+    print("\nNext, with a log of your own: floorcast start LOG")

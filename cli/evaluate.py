@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from floorcast.cli.console import progress_bars
+from floorcast.cli.console import showing_progress
 from floorcast.cli.options import (
     SAMPLER_HELP,
     Config,
@@ -112,11 +112,10 @@ def write_reports(reports: dict[Path | None, Callable[[], bytes]]) -> None:
 def _evaluate_with_progress(log: Any, **options: Any) -> "Evaluation":
     from floorcast.training import evaluation
 
-    with progress_bars(transient=True) as bar:
-        task = bar.add_task("Scoring the baselines", total=None)
+    with showing_progress("Scoring the baselines") as progress:
 
         def show(name: str, done: int, total: int) -> None:
-            bar.update(task, description=f"Training {name}", completed=done, total=total)
+            progress.update(f"Training {name}", done, total)
 
         return evaluation.evaluate(log, progress=show, **options)
 

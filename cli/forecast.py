@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from typer import Option
 
-from floorcast.cli.console import show_rejections
+from floorcast.cli.console import show_rejections, showing_progress
 from floorcast.cli.options import (
     Config,
     DecoderOption,
@@ -21,7 +21,7 @@ from floorcast.cli.options import (
     check_outputs,
 )
 from floorcast.cli.reading import Reading, reads_log
-from floorcast.cli.replay import engine_and_log
+from floorcast.cli.replay import REPLAYING, engine_and_log
 from floorcast.eventlog.errors import FloorcastError, naming
 
 if TYPE_CHECKING:
@@ -98,26 +98,28 @@ def forecast(
 
     latest, rejected = _replayed(engine, history)
     planner, zone = latest.planner(), ZoneInfo(engine.model.log_format.timezone)
-    as_it_is = planner.outlooks()
+    with showing_progress("Forecasting the open orders"):
+        as_it_is = planner.outlooks()
     late = sum((order.late_probability or 0) >= settings.late_threshold for order in as_it_is)
     as_of = f" as of {clock:%Y-%m-%d %H:%M} UTC" if (clock := latest.as_of()) else ""
     summary = f"{len(as_it_is):,} orders have not ended{as_of}, and {late:,} are likely to be late"
     print(f"{summary}; {rejected:,} messages rejected", file=sys.stderr)
 
     lines, encode = [], Encoder().encode_lines
-    if scenario:
-        with naming(scenario):
-            lines += wording.of_scenario(planner.scenario(messages), zone)
-    if quotes:
-        lines += wording.of_quote(planner.quote(attributes, step, due), zone)
-    if suggests:
-        lines += wording.of_suggestions(planner.suggestions(suggest_for))
-    if centres:
-        centres.write_bytes(encode((capacity := planner.capacity(messages)).centres))
-        lines += wording.of_capacity(capacity)
-    if output:
-        orders = planner.outlooks(messages) if messages else as_it_is
-        output.write_bytes(encode(open_orders(orders, planner.clock, with_steps=True)))
+    with showing_progress("Planning"):
+        if scenario:
+            with naming(scenario):
+                lines += wording.of_scenario(planner.scenario(messages), zone)
+        if quotes:
+            lines += wording.of_quote(planner.quote(attributes, step, due), zone)
+        if suggests:
+            lines += wording.of_suggestions(planner.suggestions(suggest_for))
+        if centres:
+            centres.write_bytes(encode((capacity := planner.capacity(messages)).centres))
+            lines += wording.of_capacity(capacity)
+        if output:
+            orders = planner.outlooks(messages) if messages else as_it_is
+            output.write_bytes(encode(open_orders(orders, planner.clock, with_steps=True)))
     for line in lines:
         print(line)
 
@@ -138,10 +140,11 @@ def _replayed(engine: "Engine", history: "Log") -> tuple["LatestForecast", int]:
     from floorcast import stream
     from floorcast.stream.open_orders import LatestForecast
 
-    latest, fed, rejected = LatestForecast(engine), 0, 0
-    for step in stream.replay(engine, history.json_lines()):
-        latest.add(step)
-        show_rejections(step.rejections, fed, rejected)
-        fed += len(step.messages)
-        rejected += len(step.rejections)
+    latest, rejected = LatestForecast(engine), 0
+    with showing_progress(REPLAYING, len(history.timestamps())) as progress:
+        for step in stream.replay(engine, history.json_lines()):
+            latest.add(step)
+            show_rejections(step.rejections, progress.done, rejected)
+            progress.done += len(step.messages)
+            rejected += len(step.rejections)
     return latest, rejected

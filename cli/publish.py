@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from floorcast.cli.console import log_to_stderr, show_rejections
+from floorcast.cli.console import log_to_stderr, show_rejections, showing_progress
 from floorcast.cli.options import LOG_HELP, Broker, Config, PollSeconds, TopicPrefix, WindowDays
 from floorcast.cli.reading import Reading, reads_log
 
@@ -89,11 +89,12 @@ def publish(
     for note in history.notes:
         print(note, file=sys.stderr)
 
-    messages = outgoing(history, backfill)
-    if url:
-        published = asyncio.run(publish_to_server(messages, url, token, speed))
-    else:
-        published = asyncio.run(publish_to_kafka(messages, settings, speed))
+    with showing_progress("Sending the messages", len(history.timestamps())) as progress:
+        messages = progress.counting(outgoing(history, backfill))
+        if url:
+            published = asyncio.run(publish_to_server(messages, url, token, speed))
+        else:
+            published = asyncio.run(publish_to_kafka(messages, settings, speed))
     show_rejections(published.rejected)
     print(f"{published.accepted:,} sent, {len(published.rejected):,} rejected", file=sys.stderr)
     if published.rejected:

@@ -4,13 +4,16 @@ A command takes `@reads_log` and a `reading` parameter, and passes `**reading` t
 """
 
 import inspect
+import shlex
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from floorcast.cli.options import assignments
+from floorcast.eventlog.location import Location, locate
 
 Reading = dict[str, Any]
 """The reading flags that were given, as settings."""
@@ -73,3 +76,19 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
     with_flags.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
     return with_flags
+
+
+def command_line(command: str, log: Location, config: Path | None, reading: Reading) -> str:
+    """Another command that reads the log in the same way, to print. It holds no password."""
+    words: list[object] = ["floorcast", command, log, *(["--config", config] if config else [])]
+    for name, value in {**reading, **reading.get("columns", {})}.items():
+        if name == "columns":
+            continue
+        flag = _FLAGS[name][1]
+        if isinstance(value, bool):
+            words.append(flag.split("/")[0 if value else -1])
+        elif isinstance(value, dict):
+            words += [word for key in value for word in (flag, f"{key}={value[key]}")]
+        else:
+            words += [flag, locate(value) if name == "orders" else value]
+    return shlex.join(map(str, words))

@@ -3,13 +3,12 @@
 import os
 import sys
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from floorcast.cli.console import show_rejections
+from floorcast.cli.console import note, show_rejections, showing_progress
 from floorcast.cli.options import (
     Config,
     DecoderOption,
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
     from floorcast.cli.settings import Settings
     from floorcast.eventlog import Log
     from floorcast.stream import Engine
+
+REPLAYING = "Replaying the messages"
 
 
 @reads_log
@@ -65,12 +66,12 @@ def replay(
     lines, backtest, inputs = Encoder().encode_lines, AlertBacktest(), InputTotals()
     predicted = alerted = rejected = repeated = 0
     with ExitStack() as stack:
+        progress = stack.enter_context(showing_progress(REPLAYING, len(history.timestamps())))
         if retrain:
             from floorcast.stream.trainer.rehearsal import rehearsing, replay_retraining
 
             trainer = stack.enter_context(rehearsing(model, settings, settings.device))
-            report = partial(print, file=sys.stderr)
-            steps = replay_retraining(engine, history.json_lines(), trainer, report, pauses)
+            steps = replay_retraining(engine, history.json_lines(), trainer, note, pauses)
         else:
             steps = stream.replay(engine, history.json_lines(), pauses=pauses)
         predictions = stack.enter_context(output.open("wb"))
@@ -88,6 +89,7 @@ def replay(
             alerted += len(step.alerts)
             rejected += len(step.rejections)
             repeated += step.repeats
+            progress.done += len(step.messages)
     summary = f"{predicted:,} predictions and {alerted:,} alerts"
     print(f"{summary}; {repeated:,} repeats ignored, {rejected:,} rejected", file=sys.stderr)
     for field, count in inputs.unseen.items():
@@ -108,8 +110,8 @@ def engine_and_log(log: Location, model: str, settings: "Settings") -> tuple["En
     history = read_log(log, settings, trained.log_format)
     plant_steps = trained.card.vocabulary.activities
     rulebook = settings.rulebook(history.format, plant_steps)
-    for note in rulebook.unknown_names(trained.card.vocabulary) if rulebook else ():
-        print(f"{settings.rules}: {note}", file=sys.stderr)
-    for note in history.notes:
-        print(note, file=sys.stderr)
+    for name in rulebook.unknown_names(trained.card.vocabulary) if rulebook else ():
+        note(f"{settings.rules}: {name}")
+    for text in history.notes:
+        note(text)
     return Engine(trained, settings, settings, rulebook), history

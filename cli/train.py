@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from floorcast.cli.console import progress_bars
+from floorcast.cli.console import showing_progress
 from floorcast.cli.options import SAMPLER_HELP, Config, Device, KeepAttributes, LogPath, assignments
-from floorcast.cli.reading import Reading, reads_log
+from floorcast.cli.reading import Reading, command_line, reads_log
 from floorcast.eventlog.durations import in_words
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ FAR_WORSE = (
     "Do not serve this model: on the held-out cases it is far worse than the naive forecast. "
     "Check which cases count as unfinished, and try the default settings or a longer export."
 )
+LIST_CENTRES = "To list the work centres:"
 
 
 @reads_log
@@ -71,30 +72,28 @@ def train(
     version = models.save_model(trained.model, out)
     print(*history.notes, *trained.notes, sep="\n")
     show_scores(trained)
-    print(f"Saved version {version} in {out}")
+    print(f"Saved version {version} in {store.name}")
     if not trained.is_far_worse_than_naive:
-        print(f"Next: floorcast serve --model {quote(out)} --state state")
+        print(f"Next: floorcast serve --model {quote(store.name)} --state state")
     else:
         print(FAR_WORSE)
         if len(store.versions()) > 1:
-            print(
-                f"To go back to the version before: floorcast models rollback --model {quote(out)}"
-            )
-    print("For a fuller test, with margins: floorcast evaluate", quote(str(log)))
+            rollback = f"floorcast models rollback --model {quote(store.name)}"
+            print(f"To go back to the version before: {rollback}")
+    if has_work_centres(trained):
+        print(LIST_CENTRES, command_line("inspect", log, config, reading))
+    print("For a fuller test, with margins:", command_line("evaluate", log, config, reading))
+
+
+def has_work_centres(trained: "Trained") -> bool:
+    return bool((floor := trained.model.card.floor) and floor.centres)
 
 
 def train_with_progress(log: Any, **options: Any) -> "Trained":
     from floorcast import training
 
-    with progress_bars() as bars:
-        tasks = {}
-
-        def show(stage: str, done: int, total: int | None) -> None:
-            if stage not in tasks:
-                tasks[stage] = bars.add_task(stage, total=total)
-            bars.update(tasks[stage], completed=done)
-
-        return training.train(log, progress=show, **options)
+    with showing_progress("Preparing the cases") as progress:
+        return training.train(log, progress=progress.update, **options)
 
 
 def show_scores(trained: "Trained") -> None:

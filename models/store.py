@@ -26,6 +26,7 @@ from fsspec.implementations.local import LocalFileSystem
 from safetensors import SafetensorError
 
 from floorcast.eventlog import FloorcastError
+from floorcast.eventlog.location import locate
 from floorcast.models.disk import Disk
 from floorcast.models.training_sample import TrainingSample
 
@@ -68,18 +69,20 @@ class ModelStore:
 
     def __init__(self, place: str | Path) -> None:
         self.place = place
+        self.name = str(locate(place))
+        """For messages: a URL is shown without its password."""
         try:
             files, self._root = url_to_fs(str(place), use_listings_cache=False)
         except (ImportError, ValueError) as error:
-            raise FloorcastError(f"cannot open the model store {place}: {error}") from None
+            raise FloorcastError(f"cannot open the model store {self.name}: {error}") from None
         self._files = Disk() if isinstance(files, LocalFileSystem) else files
 
     def current(self) -> str:
         """The version to serve: the pinned one, if there is one."""
         if (version := self.pinned() or self._pointer("current")) is None:
             raise FloorcastError(
-                f"there is no model in {self.place}; make one with: "
-                f"floorcast train LOG --out {self.place}"
+                f"there is no model in {self.name}; make one with: "
+                f"floorcast train LOG --out {self.name}"
             )
         return version
 
@@ -95,7 +98,7 @@ class ModelStore:
             text = self._files.cat_file(self._path(version, "model.json"))
             if (found := msgspec.json.decode(text, type=StoredFormat).format) > FORMAT:
                 raise FloorcastError(
-                    f"the model in {self.place} has format {found}, and this floorcast reads "
+                    f"the model in {self.name} has format {found}, and this floorcast reads "
                     f"formats up to {FORMAT}; upgrade floorcast"
                 )
             return msgspec.json.decode(text, type=StoredVersion)
@@ -176,7 +179,7 @@ class ModelStore:
             current, numbers = self.current(), self._numbers()
             earlier = numbers[: numbers.index(current)] if current in numbers else numbers
             if not (whole := [v for v in self.versions() if v in earlier]):
-                raise FloorcastError(f"{self.place} has no version before {current}")
+                raise FloorcastError(f"{self.name} has no version before {current}")
             version = whole[-1]
         self._check(version)
         self._replace(f"{self._root}/pinned", version.encode())
@@ -236,7 +239,7 @@ class ModelStore:
     def _check(self, version: str) -> None:
         if version not in (versions := self.versions()):
             raise FloorcastError(
-                f"{self.place} has no version {version}; it has {', '.join(versions) or 'none'}"
+                f"{self.name} has no version {version}; it has {', '.join(versions) or 'none'}"
             )
         self.load(version, "cpu")
 
@@ -270,8 +273,8 @@ class ModelStore:
             yield
         except (FileNotFoundError, ValueError, *broken) as error:
             raise FloorcastError(
-                f"version {version} in {self.place} is damaged ({error}); train again, or go back "
-                f"with: floorcast models rollback --model {self.place}"
+                f"version {version} in {self.name} is damaged ({error}); train again, or go back "
+                f"with: floorcast models rollback --model {self.name}"
             ) from None
 
 

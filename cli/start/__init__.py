@@ -6,7 +6,7 @@ from typer import Option
 
 from floorcast.cli.console import log_to_stderr
 from floorcast.cli.options import Host, LogPath, check_outputs
-from floorcast.cli.plant_folder import DEFAULT_FOLDER, SETUP, Folder
+from floorcast.cli.plant_folder import DEFAULT_FOLDER, LOG, SETUP, Folder
 from floorcast.cli.reading import Reading, reads_log
 from floorcast.eventlog.errors import FloorcastError
 
@@ -46,7 +46,7 @@ def start(
         from floorcast.cli.start.preparing import prepare, settings_in
         from floorcast.cli.start.running import free_port, run
 
-        log_to_stderr()
+        log_to_stderr(folder / LOG)
         flags = {"source": log, "port": port, "host": host, **reading}
         settings = settings_in(folder, **flags)
         check_outputs([settings.dates_file], [log, settings.orders])

@@ -10,11 +10,11 @@ from zoneinfo import ZoneInfo
 
 from floorcast.cli.backtest import backtest_with_progress
 from floorcast.cli.plant_folder import MODEL, REPORT, SETTINGS
-from floorcast.cli.reading import Reading
+from floorcast.cli.reading import Reading, command_line
 from floorcast.cli.settings import Settings, load_settings
 from floorcast.cli.start import settings_file
 from floorcast.cli.start.setup_record import REPLACED, Setup, renewal_for, set_aside
-from floorcast.cli.train import train_with_progress
+from floorcast.cli.train import LIST_CENTRES, has_work_centres, train_with_progress
 from floorcast.eventlog import FloorcastError, Log, read_log
 from floorcast.eventlog.files.replacing import replacing
 from floorcast.eventlog.location import Location
@@ -57,6 +57,9 @@ def prepare(place: Location, folder: Path, reading: Reading) -> None:
             floor_settings=settings.floor,
         )
         say(*trained.notes, *[FAR_WORSE] * trained.is_far_worse_than_naive)
+        if has_work_centres(trained):
+            say(LIST_CENTRES)
+            print(f"      {command_line('inspect', place, folder / SETTINGS, reading)}")
         save_model(model := trained.model, folder / MODEL)
     if not (setup and setup.is_tested):
         log = log or read_log(place, settings, model.log_format)

@@ -11,8 +11,8 @@ from math import inf
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from floorcast.cli.console import progress_bars
-from floorcast.cli.plant_folder import MODEL, STATE
+from floorcast.cli.console import note, showing_progress
+from floorcast.cli.plant_folder import LOG, MODEL, STATE
 from floorcast.cli.settings import Settings
 from floorcast.cli.start.preparing import say
 from floorcast.cli.start.trainer_process import keep_training
@@ -74,14 +74,13 @@ def run(folder: Path, settings: Settings, opens_browser: bool) -> None:
 
 async def _show_loading(source: SourceFollower) -> None:
     has_waited = False
-    with progress_bars(transient=True) as bar:
-        task, total = bar.add_task("Bookings", total=None), 0
+    with showing_progress("Loading the bookings") as progress:
         while not source.has_polled():
             if source.is_waiting and not has_waited:
-                say("An export may still be being written, so it is given up to a minute.")
+                note("  - An export may still be being written, so it is given up to a minute.")
             has_waited |= source.is_waiting
-            total = max(total, source.backlog)
-            bar.update(task, total=total or None, completed=total - source.backlog)
+            total = max(progress.total or 0, source.backlog)
+            progress.total, progress.done = total or None, total - source.backlog
             await asyncio.sleep(0.1)
 
 
@@ -100,4 +99,5 @@ def _announce(
             "its dates run on from that day."
         )
     say(f"New bookings in {settings.source} reach the board by themselves.")
+    say(f"What floorcast does from here on is logged in {folder / LOG}")
     print(f"\nThe board is at {url}\nCtrl+C stops it.", flush=True)

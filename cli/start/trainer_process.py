@@ -11,8 +11,8 @@ import sys
 import threading
 from pathlib import Path
 
-from floorcast.cli.console import guard_output
-from floorcast.cli.plant_folder import MODEL, SETTINGS, STATE
+from floorcast.cli.console import guard_output, log_to_stderr
+from floorcast.cli.plant_folder import LOG, MODEL, SETTINGS, STATE
 from floorcast.cli.trainer import trainer
 from floorcast.eventlog.errors import FloorcastError
 
@@ -46,6 +46,7 @@ def _train(folder: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C reaches every process of a terminal.
     threading.Thread(target=_end_with_input, daemon=True).start()
     guard_output()
+    log_to_stderr(folder / LOG)
     try:
         store, state, config = str(folder / MODEL), folder / STATE, folder / SETTINGS
         trainer(store, state=state, host="127.0.0.1", config=config)

@@ -113,18 +113,22 @@ def _dates(result: TrackRecord) -> str:
 
 def _range(result: TrackRecord) -> str:
     if not (score := result.range):
-        return "No 80% range had run out, so it is too early to tell how often they hold."
+        return "No 80% range had reached its last date, so it is too early to judge them."
     low, high = HONEST_RANGE
-    judgement = "about as often as it should"
+    judgement, caution = ", about as often as it should", ""
     if score.orders < MIN_CASES:
-        judgement = f"but that is for the {score.orders} orders whose range had run out"
+        judgement = ""
+        caution = (
+            " Take that as a hint: a range can be judged only once its last date has passed, and "
+            f"those forecasts are of only {score.orders} order{'s' * (score.orders != 1)}."
+        )
     elif round(score.within, 2) < low:
-        judgement = "which is too seldom to rely on"
+        judgement = ", which is too seldom to rely on"
     elif round(score.within, 2) > high:
-        judgement = "so it is wider than it need be"
+        judgement = ", so it is wider than it need be"
     return (
-        f"The 80% range held {score.within:.0%} of the time, {judgement}. The order finished "
-        f"earlier in {score.early:.0%} of the forecasts, and later in {score.late:.0%}."
+        f"The 80% range held in {score.within:.0%} of the forecasts{judgement}. The order finished "
+        f"earlier in {score.early:.0%} of them, and later in {score.late:.0%}.{caution}"
     )
 
 

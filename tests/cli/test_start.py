@@ -1,5 +1,6 @@
 import os
 import re
+import shlex
 import signal
 import socket
 import tomllib
@@ -81,6 +82,13 @@ def test_it_chooses_for_production_what_inspect_proposes(plant, shared):
     }
     assert "4,543 bookings of 225 orders" in said and "The verdict." in said
     assert load_model(plant.folder / "model", "cpu").log_format.end_quantity.share == 0.9
+
+
+def test_the_command_that_lists_the_work_centres_has_the_chosen_settings(plant, monkeypatch):
+    monkeypatch.setattr(preparing, "has_work_centres", lambda trained: True)
+    command = re.search(r"work centres: floorcast (.*) 3/4", plant.start())[1]
+    listed = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
+    assert "Europe/Berlin" in listed.output and "Floor" in listed.output
 
 
 def test_each_offer_in_the_file_is_a_valid_setting(plant):
@@ -241,9 +249,13 @@ def test_a_tiny_old_export_gets_its_board_and_goes_on_after_a_kill(tmp_path):
         [trainer] = until(psutil.Process(process.pid).children)
     until(lambda: not trainer.is_running() or trainer.status() == psutil.STATUS_ZOMBIE)
 
-    cases = export(events)
+    cases, logged = export(events), tmp_path / "floorcast-plant/floorcast.log"
+    watched = logged.read_text().count("Watching over version")
     with started(tmp_path, "log.csv") as (process, http, said):
         assert "Going on with version 1" in said
         assert stored(http, cases) == cases
+        until(lambda: logged.read_text().count("Watching over version") > watched)
+        assert (tmp_path / "out.txt").read_text().endswith("Ctrl+C stops it.\n")
+        assert "INFO" not in said and "INFO listening on" in logged.read_text()
         process.send_signal(signal.SIGTERM)
         assert process.wait(PATIENCE_SECONDS) == 0

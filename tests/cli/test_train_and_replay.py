@@ -7,8 +7,10 @@ import pytest
 from chaos.server_process import FLOORCAST, http_client, until
 from commands import floorcast
 
+from floorcast.cli.reading import command_line
 from floorcast.cli.settings import load_settings
 from floorcast.eventlog import FloorcastError
+from floorcast.eventlog.location import locate
 
 
 def lines(path):
@@ -25,6 +27,7 @@ def test_a_plant_s_own_columns_zone_and_ends_are_remembered(shop_events, tmp_pat
     trained = floorcast("train", log, "--out", store, *flags, "--config", config)
     assert trained.returncode == 0, trained.stderr
     assert "naive" in trained.stdout and "Next: floorcast serve" in trained.stdout
+    assert f"floorcast evaluate {log} --config {config} {' '.join(flags)}\n" in trained.stdout
 
     assert floorcast("replay", log, "--model", store, "--output", out).returncode == 0
     predictions = lines(out)
@@ -34,9 +37,19 @@ def test_a_plant_s_own_columns_zone_and_ends_are_remembered(shop_events, tmp_pat
     assert ended == [event.activity == "Final Inspection" for event in shop_events[:700]]
 
 
-def test_a_model_far_worse_than_naive_is_not_recommended(shop_log, tmp_path):
+def test_a_suggested_command_reads_the_log_alike_and_shows_no_password():
+    reading = {"query": "SELECT 1", "day_first": False, "order_columns": {"due": "Ship by"}}
+    reading["orders"] = "mysql://erp/orders?password=secret"
+    assert command_line("evaluate", locate("postgresql://me:secret@mes/plant"), None, reading) == (
+        "floorcast evaluate postgresql://mes/plant --query 'SELECT 1' --month-first "
+        "--order-column 'due=Ship by' --orders mysql://erp/orders"
+    )
+
+
+def test_a_model_far_worse_than_naive_is_not_recommended(shop_log):
     untrained = ["--set", "max_rounds=1", "--set", "learning_rate=1e-9", "--set", "blend=false"]
-    run = floorcast("train", shop_log, "--out", tmp_path, *untrained)
+    run = floorcast("train", shop_log, "--out", "memory://me:secret@store/model", *untrained)
+    assert "in memory://store/model" in run.stdout and "secret" not in run.stdout + run.stderr
     assert "Do not serve" in run.stdout and "floorcast serve" not in run.stdout
 
 
@@ -77,7 +90,7 @@ def test_the_demo_runs_a_shop_behind_the_board_and_stops_by_itself():
                 assert http.base_url.port != port and "floorcast" in http.get("/").text
                 first = until(lambda: http.get("/board/orders").json().get("orders"))
                 assert first[0]["level"] in ("overdue", "likely late", "could slip")
-            assert "floorcast train" in demo.stdout.read()
+            assert "floorcast start" in demo.stdout.read()
     assert demo.returncode == 0
 
 

@@ -23,7 +23,7 @@ def summary(floor: FloorModel) -> list[str]:
     if floor.priority:
         service = f"by {shown(floor.priority.attribute)}, then {service}"
     return [
-        f"The floor has {found}, serving {service}. `floorcast inspect` lists them.",
+        f"The floor has {found}, serving {service}.",
         _verdict(floor),
     ]
 

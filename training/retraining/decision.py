@@ -72,4 +72,4 @@ def decisions_in(store: ModelStore) -> list[Decision]:
     try:
         return [json.decode(line, type=Decision) for line in store.decisions()]
     except DecodeError as error:
-        raise FloorcastError(f"decisions.jsonl in {store.place} is damaged: {error}") from None
+        raise FloorcastError(f"decisions.jsonl in {store.name} is damaged: {error}") from None
