@@ -256,6 +256,6 @@ def test_a_tiny_old_export_gets_its_board_and_goes_on_after_a_kill(tmp_path):
         assert stored(http, cases) == cases
         until(lambda: logged.read_text().count("Watching over version") > watched)
         assert (tmp_path / "out.txt").read_text().endswith("Ctrl+C stops it.\n")
-        assert "INFO" not in said and "INFO listening on" in logged.read_text()
+        assert "INFO" not in said and "INFO following" in logged.read_text()
         process.send_signal(signal.SIGTERM)
         assert process.wait(PATIENCE_SECONDS) == 0
