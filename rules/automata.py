@@ -149,12 +149,16 @@ class Relation(Automaton):
         else:
             waiting, seen = self._recent(waiting, time), self._recent(seen, time)
 
-        if target is not None:
+        if target is not None and waiting:
             met = {event for event in waiting if self._matches(event, (target, time))}
             if met and self.negative:
                 return None
             waiting -= met
-        is_met = activation is not None and any(self._matches((activation, time), t) for t in seen)
+        is_met = False
+        if activation is not None:
+            for earlier in seen:
+                if is_met := self._matches((activation, time), earlier):
+                    break
         if self.reach == "chain" or (self.reach == "alternate" and activation is not None):
             if waiting and not self.negative:
                 return None
@@ -186,7 +190,10 @@ class Relation(Automaton):
         if not events or not self.window:
             return events
         since = now - self.window.most
-        return frozenset([event for event in events if event[1] is None or event[1] >= since])
+        for _, time in events:  # Mostly none has closed, and then no new set is made.
+            if time is not None and time < since:
+                return frozenset([each for each in events if each[1] is None or each[1] >= since])
+        return events
 
     def owed(self, state: AutomatonState) -> int:
         return 0 if self.negative else len(state[0])
@@ -194,6 +201,9 @@ class Relation(Automaton):
     def is_settled(self, state: AutomatonState) -> bool:
         conditional = self.negative or self.window or self.target.compared
         return bool(state[1]) and not state[0] and self.reach == "any" and not conditional
+
+    def ignores(self, letter: Any) -> bool:
+        return letter == (None, None) and self.reach != "chain"
 
     def roles(self, letter: Any) -> tuple[bool, ...]:
         return letter[0] is not None, letter[1] is not None
@@ -247,6 +257,9 @@ class Both(Automaton):
 
     def is_settled(self, state: AutomatonState) -> bool:
         return self._one.is_settled(state[0]) and self._other.is_settled(state[1])
+
+    def ignores(self, letter: Any) -> bool:
+        return self._one.ignores(letter[0]) and self._other.ignores(letter[1])
 
     def roles(self, letter: Any) -> tuple[bool, ...]:
         return self._one.roles(letter[0])

@@ -105,7 +105,10 @@ def _rule(number: int, line: str, declared: set[str], rename: Callable[[str], st
         name = f"{name[: MAX_NAME - 12]}... {sha256(name.encode()).hexdigest()[:8]}"
     sentence = _sentence(constraint, activation, correlation, period)
     comparisons = (*constraint.activation.comparisons(), *constraint.correlation.comparisons())
-    return Rule(name, sentence, number, constraint.compile(), activities, comparisons, probability)
+    is_shared = period and probability == 1  # A scenario may give up one rule and keep its like.
+    form = (template, times, activities, activation, correlation) if is_shared else None
+    automaton = constraint.compile()
+    return Rule(name, sentence, number, automaton, activities, comparisons, probability, form)
 
 
 def _activities(template: str, listed: str, declared: set[str]) -> tuple[str, ...]:

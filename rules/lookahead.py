@@ -16,12 +16,12 @@ class TransitionTable:
     """One rule's automaton over an alphabet. Its nodes are made as they are reached."""
 
     def __init__(
-        self, rule: int, automaton: Automaton, letters: Sequence[Hashable], is_unbounded: bool
+        self, automaton: Automaton, letters: Sequence[Hashable], is_unbounded: bool
     ) -> None:
         """`letters` holds what the automaton reads in each of the alphabet's choices."""
         self.is_unbounded = is_unbounded
         """Whether it remembers values, and so has too many states to explore."""
-        self.rule, self.automaton, self.letters = rule, automaton, letters
+        self.automaton, self.letters = automaton, letters
         self.masks: dict[Hashable, int] = {}
         for choice, letter in enumerate(letters):
             self.masks[letter] = self.masks.get(letter, 0) | 1 << choice

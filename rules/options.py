@@ -24,14 +24,16 @@ class RuleOptions:
         self.solver, self.states = solver, states
         self._rulebook = rulebook
         self.broken = frozenset(n for n, state in enumerate(states) if state is None)
-        self.nodes = [solver.node(n, state) for n, state in enumerate(states) if state is not None]
+        self.nodes = {n: solver.node(n, s) for n, s in enumerate(states) if s is not None}
+        """By the rule's number. Rules that differ only in their windows may share a node."""
 
     def breaches(self, route: tuple[int, ...]) -> frozenset[int]:
         """The rules, not broken yet, that would be if the case took this route and ended."""
-        return frozenset(node.table.rule for node in self.nodes if not node.accepts(route))
+        failing = {node for node in set(self.nodes.values()) if not node.accepts(route)}
+        return frozenset(n for n, node in self.nodes.items() if node in failing)
 
     def states_after(self, choice: int) -> tuple[AutomatonState, ...]:
-        following = {node.table.rule: node.row[choice] for node in self.nodes}
+        following = {n: node.row[choice] for n, node in self.nodes.items()}
         nodes = map(following.get, range(len(self.states)))
         return tuple(node.state if node else None for node in nodes)
 
@@ -67,7 +69,7 @@ class RuleOptions:
     def compliance_scores(self) -> Floats:
         """NeSy4PPM's compliance score after each choice, or zero where look-ahead sees no way."""
         rules = self._rulebook.rules
-        certain = [node for node in self.nodes if rules[node.table.rule].probability == 1]
+        certain = [node for n, node in self.nodes.items() if rules[n].probability == 1]
         compliance_scores = np.zeros_like(self.chances)
         for node in certain:
             for following, mask in node.edges:

@@ -59,6 +59,10 @@ class Automaton(ABC):
         """Whether no continuation can break it."""
         return False
 
+    def ignores(self, letter: Any) -> bool:
+        """Whether such a step leaves every state as it is, unless its deadline has passed."""
+        return False
+
     def roles(self, letter: Any) -> tuple[bool, ...]:
         """Which of the rule's conditions a step meets."""
         return ()
@@ -104,6 +108,8 @@ class Rule:
     comparisons: tuple[FieldComparison, ...] = ()
     probability: float = 1
     """The share of cases that keep it. Only ProbDeclare gives less than 1."""
+    untimed_form: tuple[object, ...] | None = None
+    """Timed rules that differ only in their windows share it, and are one rule to a search."""
 
     @property
     def compares_events(self) -> bool:

@@ -37,7 +37,7 @@ class RuleScenario(NamedTuple):
             # A timed rule can be broken by timing alone, so it asks nothing of the route.
             elif holds is False and not rule.automaton.window:
                 nodes.append(solver.node(number, state, holds=False))
-        return tuple(nodes)
+        return tuple(dict.fromkeys(nodes))
 
 
 def scenarios_of(rules: Sequence[Rule], solver: Solver) -> list[RuleScenario]:

@@ -1,7 +1,7 @@
 """Answers, for one alphabet, what the rules still allow and how a route can be made to comply."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Hashable, Sequence
+from functools import cache, lru_cache
 
 from floorcast.rules.alphabet import Alphabet
 from floorcast.rules.automata import Negation
@@ -16,7 +16,7 @@ from floorcast.rules.lookahead import (
 )
 from floorcast.rules.monitor import cache_size
 from floorcast.rules.repair import RepairedStep, RepairSearch, SurpriseFunction
-from floorcast.rules.rule import AutomatonState, Rule
+from floorcast.rules.rule import Automaton, AutomatonState, Rule
 
 # A repair tries these (greed, budget) pairs in turn. The first finds the smallest change.
 # A budget is the number of joint states that a search may expand.
@@ -39,27 +39,39 @@ class Solver:
     ) -> None:
         self.alphabet, self._surprise = alphabet, surprise
         self.everything = (1 << len(alphabet.choices)) - 1
+        self._rules = rules
         self._tables: dict[tuple[int, bool], TransitionTable] = {}
+        by_form: dict[Hashable, TransitionTable] = {}
         for number, rule in enumerate(rules):
-            letters = [choice.letters[number] for choice in alphabet.choices]
-            is_unbounded = rule.compares_events
-            self._tables[number, True] = TransitionTable(
-                number, rule.automaton, letters, is_unbounded
-            )
+            if (form := rule.untimed_form or number) not in by_form:
+                letters = [choice.letters[number] for choice in alphabet.choices]
+                by_form[form] = TransitionTable(rule.automaton, letters, rule.compares_events)
+            self._tables[number, True] = table = by_form[form]
             if rule.probability < 1:
                 self._tables[number, False] = TransitionTable(
-                    number, Negation(rule.automaton), letters, is_unbounded
+                    Negation(rule.automaton), table.letters, table.is_unbounded
                 )
+        self._distinct_tables = set(self._tables.values())
         self.witness = lru_cache(cache_size(rules))(self._witness)
         self.viable = lru_cache(cache_size(rules))(self._viable)
+        self.timed_readers = cache(self._timed_readers)
 
     @property
     def size(self) -> int:
         """How many nodes have been made so far."""
-        return sum(len(table.nodes) for table in self._tables.values())
+        return sum(len(table.nodes) for table in self._distinct_tables)
 
     def node(self, rule: int, state: AutomatonState, holds: bool = True) -> Node:
         return self._tables[rule, holds].node(state if holds else (state,))
+
+    def _timed_readers(self, choice: int) -> list[tuple[int, Automaton, Hashable]]:
+        """The timed rules that do not ignore a choice: each one's number, automaton and letter."""
+        pairs = enumerate(zip(self._rules, self.alphabet.choices[choice].letters, strict=True))
+        return [
+            (number, rule.automaton, letter)
+            for number, (rule, letter) in pairs
+            if rule.automaton.window and not rule.automaton.ignores(letter)
+        ]
 
     def _witness(self, joint: JointState) -> tuple[int, ...] | None:
         """A witness, or None if none is found within a budget that grows with the rules."""

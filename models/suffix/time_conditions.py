@@ -16,7 +16,7 @@ from floorcast.models.suffix.route_repair import RepairedRoute, RouteRepair, Rul
 from floorcast.models.suffix.timing import RouteTimer
 from floorcast.models.suffix.untimed_route import UntimedRoute, UntimedStep
 from floorcast.rules.monitor import RuleState
-from floorcast.rules.rule import SECOND, AutomatonState
+from floorcast.rules.rule import SECOND
 from floorcast.rules.timing import StepTimer
 
 
@@ -48,15 +48,13 @@ def meet_time_conditions(
         breaches = timing.breaches(repaired.choices, times)
         if not ends[row]:
             choices = repair.as_choices(expected[row], solver.alphabet)
-            is_same = choices == repaired.choices and times == expected_times[row]
-            at_risk |= breaches if is_same else timing.breaches(choices, expected_times[row])
+            at_risk |= timing.breaches(choices, expected_times[row])
         if breaches and repair.steers:
             alone = slice(row, row + 1)
             repaired, times = _rescheduled(
                 repair,
                 repaired,
-                states,
-                now,
+                timing,
                 times,
                 partial(usual, alone, delays=0 * delays[alone]),
             )
@@ -76,25 +74,24 @@ def meet_time_conditions(
 def _rescheduled(
     repair: RouteRepair,
     repaired: RepairedRoute,
-    states: dict[int, AutomatonState],
-    now: int,
+    timing: StepTimer,
     times: list[int],
     usual_times: Callable[[list[UntimedRoute]], list[list[int]]],
 ) -> tuple[RepairedRoute, list[int]]:
     """The route with other times that keep the rules or, if there are none, with other steps."""
     _, result, options, choices, _ = repaired
     rulebook, solver = repair.rulebook, options.solver
-    aimed = {node.table.rule for node in options.goal}
-    timing = StepTimer(solver, rulebook.rules, {n: states[n] for n in states if n in aimed}, now)
-    if (fitted := timing.schedule(choices, times)) is not None:
+    goal = set(options.goal)
+    aimed = {number for number in repair.monitor.timed if options.nodes.get(number) in goal}
+    if (fitted := timing.schedule(aimed, choices, times)) is not None:
         return repaired, fitted
     untimed = tuple(node for node in options.goal if not node.table.automaton.window)
-    if not (detour := timing.witness(untimed)):
+    if not (detour := timing.witness(aimed, untimed)):
         return repaired, times
     choices = tuple(detour[0])
     steps = tuple(UntimedStep(*solver.alphabet.choices[choice][:3]) for choice in choices)
     route = repair.builder.from_steps(steps)
-    times = timing.schedule(choices, usual_times([route])[0]) or detour[1]
+    times = timing.schedule(aimed, choices, usual_times([route])[0]) or detour[1]
     effects = repair.effects(options, route, repaired.effects[DELAY])
     compliant = rulebook.expected.isdisjoint(options.broken | options.breaches(choices))
     result = result._replace(compliant=compliant)

@@ -10,6 +10,8 @@ from rule_files import rules_of
 from floorcast.eventlog import FloorcastError
 from floorcast.models.predictor import Predictor
 from floorcast.models.suffix.settings import DecodingSettings
+from floorcast.rules import timing
+from floorcast.rules.automata import Relation
 
 NAMES = ["Turning", "Packing", "Washing"]  # the model has never seen the last
 RESOURCES = ["Lathe 1", "Robot"]
@@ -123,3 +125,27 @@ def test_hundreds_of_rules_with_one_narrow_way_through(model):
     got, _ = forecast(model, rules_of(*plains), traces)
     for trace, suffix in zip(traces, got.suffixes, strict=True):
         assert all(plain.holds(completed(trace, suffix)) for plain in plains)
+
+
+def test_timing_by_a_few_rules_at_first_finds_what_all_together_would(model, monkeypatch):
+    monkeypatch.setattr(timing, "FEW_RULES", 1)
+    verdicts = [each for seed in range(120, 180) for each in trial(model, seed, timed=True)]
+    assert 0.1 < sum(verdicts) / len(verdicts) < 0.9
+
+
+def test_the_work_of_timing_a_route_grows_no_faster_than_the_rules(model, monkeypatch):
+    steps, after = [], Relation.after
+    monkeypatch.setattr(Relation, "after", lambda *given: steps.append(1) or after(*given))
+
+    def work(count):
+        """The tightest of these windows is that of the last rule."""
+        windows = [(1000 + n, 2000 + count - n) for n in range(count)]
+        plains = [Plain("Response", "Turning", "Packing", hours=each) for each in windows]
+        plains += [Plain("Response", "Turning", "Washing", hours=(0, n + 1)) for n in range(count)]
+        rules, trace = rules_of(*plains), [("Turning", "Lathe 1", 0)]
+        steps.clear()
+        [suffix] = forecast(model, rules, [trace])[0].suffixes
+        assert all(plain.holds(completed(trace, suffix)) for plain in plains)
+        return len(steps)
+
+    assert work(300) < 12 * work(30)
