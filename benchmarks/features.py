@@ -1,6 +1,7 @@
 """What each feature costs at a usual size and at ten times that, as Markdown tables.
 
-    benchmarks/features.py [readers] [commands] [messages] [guidance] [presets] [explanations]
+    benchmarks/features.py [readers] [commands] [messages] [guidance] [timed_rules] [presets]
+                           [explanations] [long_cases]
 
 Times are CPU time. Each run has a process of its own, so caches start cold and memory is its own.
 Ten times the size should cost no more than ten times as much.
@@ -8,9 +9,10 @@ Ten times the size should cost no more than ten times as much.
 
 import gc
 import os
+import random
 import time
 from functools import cache, partial
-from itertools import permutations
+from itertools import cycle, permutations
 from multiprocessing import get_context
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -148,13 +150,15 @@ def messages():
         row(name, f"{seconds / len(raw) * 1e6:.1f}")
 
 
-def serving(name, model, count, rules=None, planned=False, **settings):
-    def run(sent):
-        encode = msgspec.json.Encoder().encode_lines
-        for step in replay(Engine(model, EngineSettings(**settings), rules=rules), sent):
-            assert not step.rejections
-            encode(step.predictions)
+def serve(model, sent, rules=None, **settings):
+    encode = msgspec.json.Encoder().encode_lines
+    for step in replay(Engine(model, EngineSettings(**settings), rules=rules), sent):
+        assert not step.rejections
+        encode(step.predictions)
 
+
+def serving(name, model, count, rules=None, planned=False, **settings):
+    run = partial(serve, model, rules=rules, **settings)
     runs, sizes = [], ((count, 1), (10 * count, 1), (count, 10))
     for size in sizes:
         sent = with_plans(events(*size)) if planned else events(*size)
@@ -181,17 +185,22 @@ def with_plans(steps):
     return sorted(plans + steps, key=lambda message: message.timestamp)
 
 
+@cache
+def kept_orderings():
+    """Every Response and Precedence that the shop's orders keep."""
+    pairs = permutations(shop_model().card.vocabulary.activities, 2)
+    lines = [f"{t}[{a}, {b}]" for a, b in pairs for t in ("Response", "Precedence")]
+    monitor = Monitor(parse_declare("\n".join(lines), str))
+    broken = {number for trace in orders()[:300] for number in monitor.run(trace).unmet}
+    return [line for number, line in enumerate(lines) if number not in broken]
+
+
 def rule_file(kind):
     path = FOLDER / "rules.decl"
     if kind in RULES:
         path.write_text(RULES[kind])
-    elif kind == "many":  # every ordering that the shop's orders keep
-        pairs = permutations(shop_model().card.vocabulary.activities, 2)
-        lines = [f"{t}[{a}, {b}]" for a, b in pairs for t in ("Response", "Precedence")]
-        monitor = Monitor(parse_declare("\n".join(lines), str))
-        broken = {number for trace in orders()[:300] for number in monitor.run(trace).unmet}
-        kept = [line for number, line in enumerate(lines) if number not in broken]
-        path.write_text("\n".join(kept[:30]))
+    elif kind == "many":
+        path.write_text("\n".join(kept_orderings()[:30]))
     else:
         routes = models.key_routes(shop_model())
         path = path.with_suffix(f".{kind}")
@@ -212,6 +221,35 @@ def guidance():
         serving(f"{decoder} search", model, count // 5, decoder=decoder)
     rules = load_rules(rule_file("Declare"))
     serving("beam search and Declare", model, count // 5, rules, decoder="beam")
+
+
+def timed_rules():
+    heading("an event, with time windows that", "10 rules", "100", "1,000", "1,000 against 100")
+    sent, draw = list(map(msgspec.json.encode, events(EVENTS // 20))), random.Random(0)
+    orderings, path = draw.sample(kept_orderings(), len(kept_orderings())), FOLDER / "timed.decl"
+    serve(shop_model(), sent)
+    for name, (least, most) in {
+        "every order keeps": (lambda: 0, lambda: draw.uniform(1000, 9000)),
+        "hurry most routes": (lambda: 0, lambda: draw.uniform(24, 500)),
+        "also make steps wait": (lambda: draw.uniform(0, 1), lambda: draw.uniform(24, 500)),
+    }.items():
+        costs = []
+        for count in (10, 100, 1000):
+            lines = zip(cycle(orderings), range(count))
+            path.write_text("\n".join(f"{x} | | |{least():.3f},{most():.3f},h" for x, _ in lines))
+            costs.append(forked(partial(serve, shop_model(), sent, load_rules(path)))[0])
+        times = (f"{seconds / len(sent) * 1000:.2f} ms" for seconds in costs)
+        row(name, *times, f"{costs[2] / costs[1]:.1f} times")
+
+
+def long_cases():
+    heading(f"`train` on {4 * EVENTS:,} events in cases of about", "time", "against 10 steps")
+    shop_model()  # loads the code and the compiled simulation
+    usual = None
+    for joined in (1, 20, 200):
+        seconds, _ = forked(partial(train, events(4 * EVENTS, joined), device="cpu"))
+        usual = usual or seconds
+        row(f"{10 * joined:,} steps", f"{seconds:.0f} s", f"{seconds / usual:.2f}")
 
 
 def presets():
@@ -239,4 +277,4 @@ def explanations():
 
 
 if __name__ == "__main__":
-    run_parts(readers, commands, messages, guidance, presets, explanations)
+    run_parts(readers, commands, messages, guidance, timed_rules, presets, explanations, long_cases)

@@ -65,6 +65,12 @@ class Rows(NamedTuple):
         return type(self)(*(column.index_select(0, rows) for column in self))
 
 
+def runs(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges with these starts and lengths, end to end."""
+    joined: Ints = np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+    return joined + np.arange(len(joined))
+
+
 class ExampleBatch(NamedTuple):
     """Whole cases, with their rows in waves: every case's first event, then every second one."""
 
@@ -140,10 +146,7 @@ class Examples:
         self.rows.recency.copy_(torch.as_tensor(recency / recency.mean()))
 
     def rows_of(self, cases: Ints) -> Ints:
-        lengths = self.lengths[cases]
-        shifts = self.starts[cases] - (np.cumsum(lengths) - lengths)
-        rows: Ints = np.repeat(shifts, lengths) + np.arange(lengths.sum())
-        return rows
+        return runs(self.starts[cases], self.lengths[cases])
 
     def groups(self, cases: Ints, events: int) -> list[Ints]:
         """Splits these cases, in order, into groups of about so many events."""

@@ -1,4 +1,4 @@
-"""Gradient descent on whole traces."""
+"""Gradient descent on whole traces, or on pieces of long ones."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -16,7 +16,9 @@ from floorcast.models.features.featurizer import BLANK
 from floorcast.models.features.layout import TIME_OF_WEEK
 from floorcast.models.network.encoding import Encoding
 from floorcast.models.network.network import Network
-from floorcast.training.examples import ExampleBatch, Examples, Rows
+from floorcast.models.network.recurrent import RecurrentTrunk
+from floorcast.training.examples import Examples, Rows
+from floorcast.training.long_cases import Pieces, are_long
 from floorcast.training.losses import task_losses
 
 MIN_STEPS, MAX_STEPS = 10, 100  # in a round, which is otherwise one pass over the cases
@@ -97,9 +99,10 @@ def fit(
         network, config.weight_decay / max(steps * batch_events, MIN_DECAY_EVENTS)
     )
     random = np.random.default_rng(seed)
-    batches = _shuffled(examples, cases, batch_events, random)
-    for step, (rows, sizes, _) in enumerate(islice(batches, steps * rounds), 1):
-        contexts, _ = network.advance(*_blanked(rows, config.blanking), sizes)
+    is_recurrent = isinstance(network.bodies[0].trunk, RecurrentTrunk)
+    run = _run_pieces if is_recurrent and are_long(examples.lengths) else _run_whole_cases
+    batches = run(network, examples, cases, batch_events, random)
+    for step, (rows, contexts) in enumerate(islice(batches, steps * rounds), 1):
         losses = task_losses(network, network.answer(contexts), rows, examples.span_seconds)
         slopes = torch.autograd.grad(losses.sum(1) @ rows.weight / batch_events, weights)
         with torch.no_grad():
@@ -132,15 +135,28 @@ def _decay_slopes(network: Network, penalty: float) -> dict[Tensor, Tensor]:
     return decay
 
 
-def _shuffled(
-    examples: Examples, cases: Ints, events: int, random: np.random.Generator
-) -> Iterator[ExampleBatch]:
-    """Batches without end. Cases of like length go together, so a batch has few waves."""
+def _run_whole_cases(
+    network: Network, examples: Examples, cases: Ints, events: int, random: np.random.Generator
+) -> Iterator[tuple[Rows, Tensor]]:
+    """Batches without end, with their contexts. Cases of like length go together, for few waves."""
     while True:
         lengths = examples.lengths[cases] * random.lognormal(0, 0.25, len(cases))
         groups = examples.groups(cases[lengths.argsort()], events)
         for index in random.permutation(len(groups)):
-            yield examples.batch(groups[index])
+            rows, sizes, _ = examples.batch(groups[index])
+            yield rows, network.advance(*_blanked(rows, network.config.blanking), sizes)[0]
+
+
+def _run_pieces(
+    network: Network, examples: Examples, cases: Ints, events: int, random: np.random.Generator
+) -> Iterator[tuple[Rows, Tensor]]:
+    """The same for long cases, of which a batch takes pieces."""
+    cut = Pieces(examples, cases, network.state_size)
+    for rows, sizes, pieces in cut.shuffled(events, random):
+        inputs = _blanked(rows, network.config.blanking)
+        contexts, states = network.advance(*inputs, sizes, cut.states_before(pieces))
+        cut.keep_states_after(pieces, states)
+        yield rows, contexts
 
 
 def _blanked(rows: Rows, share: float) -> tuple[Tensor, Tensor]:

@@ -57,7 +57,8 @@ class HeldOutForecasts:
 
     def _outcomes_of(self, parts: list[int]) -> Outcomes:
         places = np.concatenate([self._parts[part] for part in parts])
-        return Outcomes(self._outcomes.history, self._outcomes.cases[places])
+        whole = self._outcomes
+        return Outcomes(whole.history, whole.cases[places], whole.share)
 
 
 def _joined(tables: list[ForecastTable]) -> ForecastTable:

@@ -36,6 +36,7 @@ from floorcast.training.fitting import fit, initialise, mean_losses
 from floorcast.training.floor import wording
 from floorcast.training.floor.evidence import fit_floor, with_floor
 from floorcast.training.held_out import HeldOutForecasts
+from floorcast.training.long_cases import are_long, scored_share
 from floorcast.training.sampling import (
     DEFAULT_SAMPLER,
     NO_SAMPLE_SIZE,
@@ -122,7 +123,9 @@ def train(
     history, everything, to_learn, held_out, weights = select_cases(
         history, period, sample, sampler, seed, whole_floor=bool(config.chart_size)
     )
-    outcomes = scoring.Outcomes(history, held_out)
+    lengths = np.array([len(trace) for trace in history.traces])
+    share = scored_share(lengths[held_out]) if are_long(lengths) else 1
+    outcomes = scoring.Outcomes(history, held_out, share)
     leaking = hindsight_attributes(traces, ends.unfinished, log_format.timezone)
     left_out = {name: why for name, why in leaking.items() if name not in keep_attributes}
     notes = [f"{ends}.", *(LEFT_OUT.format(name=name, why=why) for name, why in left_out.items())]
@@ -188,7 +191,8 @@ def train(
             ids = {history.traces[case][0].case_id for case in held_out}
             cases = np.flatnonzero([trace[0].case_id in ids for trace in traces])
             floor, on_trial = fit_floor(weighted, whole_history, cases, released, floor_settings)
-            table = with_floor(table, weighted, on_trial, scoring.Outcomes(whole_history, cases))
+            on_the_floor = scoring.Outcomes(whole_history, cases, share)
+            table = with_floor(table, weighted, on_trial, on_the_floor)
             model.card.floor = floor
             notes += wording.summary(floor)
             progress("Simulating the floor", 1, 1)

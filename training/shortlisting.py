@@ -13,9 +13,11 @@ from floorcast.models import Model
 from floorcast.models.suffix.shortlist import Shortlist
 from floorcast.training.examples import Examples
 from floorcast.training.fitting import forward
+from floorcast.training.long_cases import are_long
 from floorcast.training.transition_stats import count_transitions
 
 MAX_EVENTS = 40_000
+MAX_LONG_EVENTS = 8000  # of long cases, since an edit distance costs the product of two lengths
 RIDGE = 30.0
 # Routes drift, so a case counts half as much as one that started this many cases later.
 HALF_LIFE_SHARE, MIN_HALF_LIFE = 0.05, 50
@@ -34,6 +36,9 @@ def fit_shortlist(model: Model, examples: Examples, cases: Ints, seed: int) -> N
     model.card.habits = count_transitions(examples, rows.tolist(), expected, weights.tolist())
 
     goes_on = rows != examples.last[rows]
+    if are_long(examples.lengths):
+        drawn = np.random.default_rng(seed).permutation(np.flatnonzero(goes_on))
+        goes_on[drawn[MAX_LONG_EVENTS:]] = False
     inputs = Shortlist.inputs(
         contexts, outputs.next_logits.softmax(1), examples.rows.codes[rows, 0]
     )

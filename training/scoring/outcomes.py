@@ -9,11 +9,15 @@ from floorcast.models import Model
 from floorcast.training.examples import History
 from floorcast.training.work import WorkAhead, work_ahead
 
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 
 class Outcomes:
     """A row for each event after which its case went on, or is still to go on; case by case."""
 
-    def __init__(self, history: History, cases: Ints) -> None:
+    def __init__(self, history: History, cases: Ints, share: float = 1) -> None:
+        """With a `share` under 1, only so many of each case's events get a row."""
+        self.share = share
         self.history = history
         self.cases = cases
         self.traces = [history.traces[case] for case in cases]
@@ -22,11 +26,14 @@ class Outcomes:
         last = (lengths.cumsum() - 1)[trace]
         place = np.arange(len(trace))
         unfinished = np.array([history.unfinished[case] for case in cases], dtype=bool)[trace]
-        rows = np.flatnonzero(unfinished | (place < last))
+        position = lengths[trace] - (last - place)
+        # Unlike every nth event, these cannot fall in step with a route that repeats itself.
+        is_drawn = (position - 1) * GOLDEN_RATIO % 1 < share
+        rows = np.flatnonzero((unfinished | (place < last)) & is_drawn)
 
         self.trace: Ints = trace[rows]
         """Each row's place in `traces`."""
-        self.position: Ints = (lengths[trace] - (last - place))[rows]
+        self.position: Ints = position[rows]
         """The length of the prefix."""
         self.unfinished = unfinished[rows]
 
