@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from math import inf
+from sys import intern
 
 import numpy as np
 
@@ -178,7 +179,8 @@ class LiveAccuracy:
 
     def _note_outcome(self, slot: int, first: FirstForecast, is_cancelled: bool) -> None:
         """A cancelled or learned case has no version here, so that its interval is not scored."""
-        self._versions[slot] = None if is_cancelled or first.is_learned else first.model
+        # Each record that is opened brings a copy of the name, which must not stay in memory.
+        self._versions[slot] = None if is_cancelled or first.is_learned else intern(first.model)
         self._is_kept[slot] = first.p10 <= (first.finished or inf) <= first.p90
 
 
