@@ -45,9 +45,6 @@ def fill(store):
         assert not step.rejections
     assert engine.cases.open_count == MILLION
     size = (process.memory_info().rss - before) / MILLION
-    pairs = []
-    for turn in range(REPEATS):
-        lines = in_turns(range(turn, MILLION, 101), 1, START + (10 + turn) * GAP)
-        later = [line.replace(b'"mes-', b'"later-') for line in lines]
-        pairs.append((answer(engine, later), answer(small, list(islice(few, 10_000)))))
-    return size, pairs
+    lines = in_turns(range(0, MILLION, MILLION // (REPEATS * 10_000)), 1, START + 10 * GAP)
+    sides = (engine, (line.replace(b'"mes-', b'"later-') for line in lines)), (small, few)
+    return size, [[answer(e, list(islice(s, 10_000))) for e, s in sides] for _ in range(REPEATS)]
