@@ -97,13 +97,16 @@ def drop_superseded(table: TextTable, rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(later_one.name.prefix("next_"))
     _note_outranked(table, rows)
     exports = {rank: part for (rank,), part in rows.partition_by("rank", as_dict=True).items()}
+    ranked = {rank: part["export"][0] for rank, part in exports.items()}
     gone: list[int] = []
     pairs = rows.select("next_rank", "rank").drop_nulls().unique().sort("next_rank", "rank")
     for later, earlier in pairs.iter_rows():
+        old, new = (table.export_name(ranked[rank]) for rank in (earlier, later))
+        if day_in_name(old) > day_in_name(new) > 0:
+            continue  # Mistyped dates have put it ahead, and it cannot know what was booked since.
         still_there = exports[earlier].filter(pl.col("next_rank").fill_null(later) >= later)
         missing, compared = _missing(still_there, exports[later])
         if are_too_many_gone(len(missing), compared):
-            old, new = (table.export_name(exports[r]["export"][0]) for r in (earlier, later))
             table.notes.append(f"Kept {len(missing):,} rows of {old} that {new} lacks: too many.")
         elif len(missing):
             gone += missing.to_list()

@@ -66,6 +66,14 @@ def test_a_mistyped_date_does_not_make_an_export_the_latest(folder):
     assert len(log.frame.filter(log.frame["case_id"] != "WO-typo")) == len(rows)
 
 
+def test_many_mistyped_dates_delete_no_row_of_an_export_with_a_later_name(folder):
+    rows = [row(day, f"{day}-{n}") for day in range(1, 7) for n in range(1, 9)]
+    path = folder([*rows[:40], *(row(30, f"typo-{n}") for n in range(8))], rows)
+    for number in (0, 1):
+        (path / f"{number}.csv").rename(path / f"2024-03-0{5 + number}.csv")
+    assert (~read_log(path).frame["case_id"].str.contains("typo")).sum() == len(rows)
+
+
 def test_an_export_of_changes_deletes_nothing(folder):
     log = read_log(
         folder([row(1), row(2), row(3)], [row(1, quantity=7), row(2, quantity=7), row(4)])
