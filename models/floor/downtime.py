@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from floorcast.eventlog import Availability
-from floorcast.eventlog.arrays import Floats
+from floorcast.eventlog.arrays import Bools, Floats
 from floorcast.eventlog.durations import HOUR, WEEK, as_datetime
 from floorcast.eventlog.week import HOURS_IN_WEEK
 from floorcast.eventlog.working_time import WorkingTime
@@ -35,19 +35,23 @@ class Downtime:
         self._periods: list[list[tuple[float, float, float]]] = [[] for _ in range(machines + 1)]
         self._extra_shifts: list[list[tuple[float, float]]] = [[] for _ in self._periods]
 
-    def declare(self, message: Availability, machines: Iterable[int]) -> None:
-        if message.withdrawn or not (message.start and message.end):
-            return
-        begins, ends = message.start.timestamp(), message.end.timestamp()
+    def declare(self, machine: int, messages: Iterable[Availability]) -> None:
+        """Takes all of a machine's messages. An extra hour counts once, and an outage wins."""
+        shifts, outages = self._extra_shifts[machine], list[tuple[float, float]]()
+        for each in messages:
+            if each.start and each.end and not each.withdrawn:
+                span = each.start.timestamp(), each.end.timestamp()
+                (shifts if each.available else outages).append(span)
+        # An outage while the plant is closed costs no work.
+        worked = self._worked(np.reshape(outages, (-1, 2))).tolist()
+        self._periods[machine] += [(start, end, 0) for start, end in worked if start < end]
         # Only what is left of an extra shift still adds work.
-        counts_from = min(max(begins, self._now), ends) if message.available else begins
-        start, end = self._worked([counts_from, ends]).tolist()
-        for number in machines:
-            if message.available:
-                self._periods[number].append((start, start, ends - counts_from - (end - start)))
-                self._extra_shifts[number].append((begins, ends))
-            elif start < end:  # An outage while the plant is closed costs no work.
-                self._periods[number].append((start, end, 0))
+        edges = np.unique(np.clip([*shifts, *outages], self._now, None))
+        is_extra = _is_within(edges[:-1], shifts) & ~_is_within(edges[:-1], outages)
+        starts = self._worked(edges)
+        gains = np.diff(edges) - np.diff(starts)
+        for start, gain in zip(starts[:-1][is_extra], gains[is_extra], strict=True):
+            self._periods[machine].append((start, start, gain))
 
     def outages_end(self, horizon: float) -> float:
         """The horizon, put off by the outages that begin before it and end in sight."""
@@ -83,8 +87,8 @@ class Downtime:
             is_off = is_idle & (not runs_alone)
             if off:
                 is_off |= np.isin(local % HOURS_IN_WEEK, off)
-            for begins, ends in extra:
-                is_off &= (moments + HOUR / 2 < begins) | (moments + HOUR / 2 >= ends)
+            if extra:
+                is_off &= ~_is_within(moments + HOUR / 2, extra)
             is_off[[0, -1]] = False
             edges = worked[1:][is_off[1:] != is_off[:-1]].reshape(-1, 2)
             own += [(start, end, 0) for start, end in edges.tolist() if start < end]
@@ -101,3 +105,8 @@ class Downtime:
     def _worked(self, moments: ArrayLike) -> Floats:
         worked: Floats = self._hours.worked(moments) - self._origin
         return worked
+
+
+def _is_within(moments: Floats, spans: list[tuple[float, float]]) -> Bools:
+    starts, ends = np.sort(np.reshape(spans, (-1, 2)), axis=0).T
+    return np.asarray(starts.searchsorted(moments, "right") > ends.searchsorted(moments, "right"))

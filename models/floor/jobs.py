@@ -24,6 +24,7 @@ RUSHED = -1
 
 _pack_step = struct.Struct("<3If").pack
 _NEW_OPERATION = Operation()
+_HASH_FACTOR = 0x100000001B3
 
 
 @lru_cache(10_000)
@@ -69,6 +70,21 @@ class JobTable(NamedTuple):
         """Where each job's steps begin."""
         firsts: Ints = self.lengths.cumsum() - self.lengths
         return firsts
+
+    @property
+    def steps_after(self) -> Ints:
+        """For each step, how many follow it in its job."""
+        lasts = (self.lengths.cumsum() - 1).repeat(self.lengths)
+        return np.asarray(lasts - np.arange(len(lasts)))
+
+    def step_keys(self) -> Ints:
+        """A step's key stays while its order moves on, unless its urgency or plan changes."""
+        of_job = self.seed, self.priority, self.due.view(np.int64)
+        of_step = self.steps["activity"], self.steps["machine"], self.steps_after
+        keys = np.zeros(len(self.steps), np.int64)
+        for part in (*(each.repeat(self.lengths) for each in of_job), *of_step):
+            keys = keys * _HASH_FACTOR + part
+        return keys
 
 
 class JobMaker:

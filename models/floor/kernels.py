@@ -6,7 +6,7 @@ own. So it finds out by itself which orders are probably on a machine now.
 
 from collections.abc import Callable
 from functools import partial
-from math import erfc, exp, inf, log, sqrt
+from math import erfc, exp, inf, isnan, log, sqrt
 from statistics import NormalDist
 from typing import Any, TypeVar, cast
 
@@ -279,6 +279,7 @@ def run_floor(steps: Array, machines: Array, able: Array, periods: Array) -> Arr
     for number in range(len(machines)):
         turn = turns[count + number]
         turn.step, turn.machine, turn.idle_since, turn.taken = -1, number, idle_since[number], inf
+        turn.arrived = turn.started = 0
     return turns[: count + len(machines)]
 
 
@@ -365,7 +366,8 @@ def tabulate_waits(
                             taken = start = _next_open(periods[number], max(turn.idle_since, time))
                     if taken < soonest[queue, row, level, column]:
                         soonest[queue, row, level, column] = taken
-                        waits[queue, row, level, column] = max(start - time, 0)
+                        # It is under zero where an extra shift shortens the work.
+                        waits[queue, row, level, column] = start - time
 
 
 @compiled
@@ -379,19 +381,29 @@ def _between(knots: Array, value: float) -> tuple[int, int, float]:
 
 @compiled
 def walk_jobs(
-    table: Array, dues: Array, times: Array, jobs: Array, queues: Array, waits: Array, work: Array
+    table: Array,
+    dues: Array,
+    times: Array,
+    jobs: Array,
+    queues: Array,
+    own_waits: Array,
+    waits: Array,
+    work: Array,
 ) -> None:
     """Leaves in `waits` and `work` what is left of each for these jobs' steps.
 
     A job is a row of: its first step, the one after its last, its row of the table, its due date,
-    its arrival and the time from which to count.
+    its arrival and the time from which to count. A step's own wait replaces the table's, unless it
+    is NaN.
     """
     for job in jobs:
         row, time, now = int(job[2]), job[4], job[5]
         early, late, lateness = _between(dues, job[3])
         for index in range(int(job[0]), int(job[1])):
             start, queue = time, queues[index]
-            if queue >= 0:
+            if not isnan(own_waits[index]):
+                start += own_waits[index]
+            elif queue >= 0:
                 before, after, share = _between(times, time)
                 for level, weight in ((early, 1 - lateness), (late, lateness)):
                     line = table[queue, row, level]

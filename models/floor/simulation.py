@@ -1,6 +1,7 @@
 """Simulates the floor from its present state, and makes a snapshot of the result."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from itertools import compress
 from math import hypot, inf, nan
 from operator import attrgetter
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+from msgspec.structs import replace
 
 from floorcast.eventlog import Availability
 from floorcast.eventlog.arrays import Bools, Floats
@@ -18,12 +20,15 @@ from floorcast.models.floor.downtime import Downtime
 from floorcast.models.floor.floor_model import FloorModel
 from floorcast.models.floor.jobs import Job, JobMaker, JobTable, name_code
 from floorcast.models.floor.machines import WITNESSES, MachineState
-from floorcast.models.floor.snapshot import CentreLoad, Snapshot, find_codes
+from floorcast.models.floor.snapshot import OWN_WAIT, CentreLoad, Snapshot, find_codes
 
 RUNS = 15
 MOST_STEPS = 300_000  # In all runs together. A large floor has fewer runs, and needs fewer.
 MOST_JOBS = 10_000  # Of more, an even sample is simulated, with work to make up for the rest.
-MOST_WAITS = 30_000  # This keeps a snapshot within 120 kB.
+MOST_WAITS, MOST_OWN_WAITS = 30_000, 4000  # These keep a snapshot within 170 kB.
+# An order keeps its own waits if the table misses by these shares of the usual and its own time.
+MISS_OF_USUAL, MISS_OF_OWN = 0.5, 0.2
+MIN_BURST = 8  # So many orders that join a queue at about one time make its wait jump.
 DUE_LEVELS = 12
 TIME_RATIO, MOST_TIMES = 1.3, 30  # Each time in the table lies so much further off than the last.
 MOST_EDGES = 12
@@ -40,7 +45,7 @@ class FloorNow(NamedTuple):
     jobs: Sequence[Job]
     """The orders that are neither held, dormant nor probably done."""
     machines: Mapping[str, MachineState]
-    availability: Iterable[Availability]
+    availability: Collection[Availability]
     hours: WorkingTime
 
 
@@ -61,6 +66,16 @@ class Runs(NamedTuple):
     """New orders came until then."""
     periods: np.ndarray
     """As `Downtime.table` gives them."""
+    booked: JobTable
+    """The same as `jobs`, with their times in epoch seconds."""
+
+    def waits(self) -> Floats:
+        """[runs, steps]: how much longer than its work each of the present orders' steps took."""
+        count = len(self.steps)
+        table = np.empty((len(self.turns), count + 1))  # The last column takes all other turns.
+        for row, turns in zip(table, self.turns, strict=True):
+            row[np.minimum(turns["step"], count)] = turns["started"] - turns["arrived"]
+        return table[:, :count]
 
 
 class Simulation:
@@ -102,20 +117,21 @@ class Simulation:
         known = floor.priority.ranks.values() if floor.priority else [0]
         priorities = sorted({*known, *runs.jobs.priority.tolist()})
         ranks, times = np.array(priorities) * kernels.PRIORITY_GAP, self._times(runs)
+        bursts = _ends_of_bursts(runs, times)
+        times = np.union1d(times, bursts)
         levels = min(DUE_LEVELS, MOST_WAITS // (len(able) * len(ranks) * len(times) + 1))
         dues = self._due_levels(runs, levels) if by_due.any() else np.zeros(1)
         waits = np.empty((len(runs.turns), len(able), len(ranks), len(dues), len(times)))
+        # An order goes before those with just its arrival or due date, but not before a burst.
+        behind = dues + 1e-3 * bool(len(bursts)), times + 1e-3 * np.isin(times, bursts)
         for turns, table in zip(runs.turns, waits, strict=True):
-            kernels.tabulate_waits(turns, runs.periods, able, by_due, ranks, dues, times, table)
-        # A breakdown in one run must not set the wait, so the extremes are left out.
-        middle = np.sort(waits, axis=0)[len(waits) // 5 : len(waits) - len(waits) // 5]
-        packed = middle.mean(0).astype(np.float32).tobytes()
+            kernels.tabulate_waits(turns, runs.periods, able, by_due, ranks, *behind, table)
+        packed = trimmed_mean(waits).astype(np.float32).tobytes()
         period, moment = floor.period_with(len(now.jobs)), np.array([now.time])
         to_boundary = period - now.hours.worked(moment) % period
-        return Snapshot.of_usual_load(
+        snapshot = Snapshot.of_usual_load(
             floor,
             runs.queue_of,
-            id=crc32(packed, crc32(repr(now.time).encode())),
             time=now.time,
             renew_at=float(now.hours.date_after(moment, to_boundary, np.nan * moment)[0]),
             fresh_seconds=FRESH_PERIODS * period,
@@ -125,6 +141,27 @@ class Simulation:
             waits=packed,
             centres=self._loads(runs, now.hours),
         )
+        own = self._own_waits(snapshot, runs, now.hours).tobytes()
+        return replace(snapshot, id=crc32(repr(now.time).encode() + packed + own), own_waits=own)
+
+    def _own_waits(self, snapshot: Snapshot, runs: Runs, hours: WorkingTime) -> np.ndarray:
+        """The `OWN_WAIT`s of the orders that the table misses most.
+
+        It cannot tell apart the orders of a burst, and has a very large order wait behind itself.
+        """
+        jobs, waits = runs.booked, trimmed_mean(runs.waits())
+        walk = snapshot.walk(jobs, jobs.arrival, hours)
+        job_of = np.arange(len(jobs.seed)).repeat(jobs.lengths)
+        own, walked, work = (np.bincount(job_of, each) for each in (waits, walk.waits, walk.work))
+        usual = self.floor.lead_time
+        allowed = np.maximum(MISS_OF_USUAL * usual, MISS_OF_OWN * (own + work))
+        # The table may not show what an outage or an extra shift does in the middle of a long step.
+        allowed[job_of[(runs.steps["queue"] >= 0) & (jobs.steps["work"] > usual)]] = HOUR
+        excess = (abs(own - walked) - allowed)[job_of]
+        kept = np.argsort(-excess, kind="stable")[: min((excess > 0).sum(), MOST_OWN_WAITS)]
+        table = np.empty(len(kept), OWN_WAIT)
+        table["key"], table["wait"] = jobs.step_keys()[kept], waits[kept]
+        return np.sort(table)
 
     def warm_up(self, hours: WorkingTime) -> None:
         """Has Numba load its loops now, or compile them, so that no event waits for that."""
@@ -135,7 +172,9 @@ class Simulation:
         """Runs the floor on so many times, or fewer if it is very full."""
         origin = float(now.hours.worked(now.time))
         booked, weight = self._taking_part(now)
-        queue_of, able = self._queues(set(booked.steps["machine"].tolist()))
+        # The next order may be planned for a machine that is down, so that has a queue too.
+        named = {name_code(each.resource) for each in now.availability}
+        queue_of, able = self._queues(named.union(booked.steps["machine"].tolist()))
         arrival, due = now.hours.worked(np.stack([booked.arrival, booked.due])) - origin
         due = np.where(due < inf, due, arrival + self.floor.lead_time)
         jobs = booked._replace(arrival=arrival, due=due)
@@ -152,7 +191,7 @@ class Simulation:
         all_turns = kernels.run_many(
             steps, patterns, new_count, gap, machines, able, periods, count
         )
-        return Runs(all_turns, present, jobs, able, queue_of, horizon, periods)
+        return Runs(all_turns, present, jobs, able, queue_of, horizon, periods, booked)
 
     def _taking_part(self, now: FloorNow) -> tuple[JobTable, int]:
         """The jobs to simulate, and how many each stands for.
@@ -198,7 +237,7 @@ class Simulation:
         steps["rank"] = (jobs.priority * kernels.PRIORITY_GAP).repeat(lengths)
         steps["rank"] += jobs.due.repeat(lengths) * steps["by_due"]
         # Counted from its route's end, a step keeps its luck while the order moves on.
-        to_go = (firsts + lengths - 1).repeat(lengths) - np.arange(len(steps))
+        to_go = jobs.steps_after
         steps["seed"], steps["is_last"] = jobs.seed.repeat(lengths) * 256 + to_go, to_go == 0
         steps["arrival"] = np.nan
         steps["arrival"][firsts] = jobs.arrival
@@ -251,8 +290,12 @@ class Simulation:
     def _downtime(self, now: FloorNow, horizon: float, fixed: float) -> tuple[np.ndarray, float]:
         """The machines' periods, and the horizon that they call for."""
         downtime = Downtime(len(self.machines), now.time, now.hours)
+        declared = defaultdict(list)
         for each in now.availability:
-            downtime.declare(each, self.machines_named(each.resource) if each.resource else ())
+            for machine in self.machines_named(each.resource) if each.resource else ():
+                declared[machine].append(each)
+        for machine, messages in declared.items():
+            downtime.declare(machine, messages)
         horizon = fixed or downtime.outages_end(horizon)
         downtime.add_idle_hours(
             self.floor.centres, now.machines.values(), self.floor.period, horizon
@@ -296,3 +339,19 @@ class Simulation:
         busy = 1 - idle / week / np.bincount(self.centre_of, minlength=count)
         names = [centre.name for centre in self.floor.centres]
         return list(map(CentreLoad, names, waiting.tolist(), (work / HOUR).tolist(), busy.tolist()))
+
+
+def trimmed_mean(runs: Floats) -> Floats:
+    """The mean along the first axis without the extremes, such as a breakdown in one run."""
+    left_out = len(runs) // 5
+    return np.asarray(np.sort(runs, axis=0)[left_out : len(runs) - left_out].mean(0))
+
+
+def _ends_of_bursts(runs: Runs, times: Floats) -> Floats:
+    """The last arrival of each burst that comes between two of these times, from the present on."""
+    steps = runs.steps[runs.jobs.firsts]
+    steps = steps[(steps["arrival"] >= 0) & (steps["queue"] >= 0)]
+    steps = steps[np.argsort(-steps["arrival"])]
+    groups = times.searchsorted(steps["arrival"], "right") * len(runs.able) + steps["queue"]
+    _, lasts, counts = np.unique(groups, return_index=True, return_counts=True)
+    return np.asarray(steps["arrival"][lasts[counts >= MIN_BURST]][:MOST_EDGES])

@@ -17,6 +17,9 @@ from floorcast.models.floor.floor_model import FloorModel, FloorWeight, Operatio
 from floorcast.models.floor.jobs import JobTable, name_code
 from floorcast.models.quantiles import MEDIAN, P90, REPORTED
 
+OWN_WAIT = np.dtype([("key", "<i8"), ("wait", "<f4")])
+"""What one step waited in the runs. The key is one of `JobTable.step_keys`."""
+
 
 class Walk(NamedTuple):
     """What lies before some jobs, in seconds of work. The steps of all are end to end."""
@@ -80,6 +83,10 @@ class Snapshot(Struct, frozen=True, dict=True):
     waits: bytes = b""
     """[queues, priorities, dues, times], as float32."""
     centres: list[CentreLoad] = []
+    own_waits: bytes = b""
+    """`OWN_WAIT`s by their key, for the few orders whose runs the table would miss by far."""
+    leeway: tuple[int, int] | None = None
+    """So many fewer open orders bring the next snapshot early, and so many more."""
 
     @classmethod
     def of_usual_load(
@@ -125,8 +132,16 @@ class Snapshot(Struct, frozen=True, dict=True):
             row = np.searchsorted(self.priorities, jobs.priority).clip(0, len(self.priorities) - 1)
             due = np.where(due < inf, due, arrival + self.usual_due)
             columns = firsts, firsts + jobs.lengths, row, due, arrival, now
-            walk_jobs(table, dues, times, np.column_stack(columns)[is_fresh], queues, waits, work)
+            rows = np.column_stack(columns)[is_fresh]
+            walk_jobs(table, dues, times, rows, queues, self._own_waits_of(jobs), waits, work)
         return Walk(waits, work, jobs.lengths)
+
+    def _own_waits_of(self, jobs: JobTable) -> Floats:
+        """For each step, or NaN."""
+        if not self.own_waits:
+            return np.full(len(jobs.steps), np.nan)
+        own = np.frombuffer(self.own_waits, OWN_WAIT)
+        return np.append(own["wait"], np.nan)[find_codes(own["key"], jobs.step_keys())]
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, ...]:

@@ -90,6 +90,8 @@ class FloorState(Struct):
     """The engine's shifts and holidays, so that a reader with no model gives the same dates."""
     machines: Machines = {}
     snapshot: Snapshot | None = None
+    growth: int = 0
+    """How many more orders are open than the snapshot has."""
 
     def working_time(self) -> WorkingTime:
         return working_time_of(self.timetable, closures_and_shifts(self.availability))

@@ -11,6 +11,7 @@ from floorcast.eventlog import Availability, Event
 from floorcast.eventlog.durations import DAY
 from floorcast.eventlog.working_time import WorkingTime
 from floorcast.models import Model
+from floorcast.models.floor.floor_model import FloorModel
 from floorcast.models.floor.jobs import Job
 from floorcast.models.floor.machines import Machines, MachineTracker
 from floorcast.models.floor.snapshot import Snapshot
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
 MAX_REVIEWED = 2000
 """A step looks at so many orders' risk under a new snapshot, so that it holds nothing up."""
 PROBABLY = 0.5
+SURGE_SHARE = 0.1
+"""A surge changes the open orders by this share, and by far more than a usual period does."""
+MIN_SURGE, SURGE_PERIODS, MIN_FURTHER_SURGE = 10, 4, 3
+LARGE_FLOOR = 2000  # With more open orders, only their doubling or halving is a surge.
 
 
 class OpenJobs:
@@ -38,6 +43,9 @@ class OpenJobs:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._jobs)
+
+    def __contains__(self, case_id: object) -> bool:
+        return case_id in self._jobs
 
     def note(self, case: Case) -> None:
         part, times = case.forecast and case.forecast.floor, case.alert_times
@@ -85,6 +93,10 @@ class FloorQueues:
         self._reviews_again = False
         self.due_at = inf
         """A step at or after this time brings the next snapshot."""
+        self.growth = 0
+        """How many more orders are open than the snapshot has."""
+        self._may_open = 0
+        """How many of the unanswered messages are of cases with no job."""
 
     def use(self, model: Model, hours: WorkingTime) -> None:
         floor, self._hours = model.card.floor, hours
@@ -113,8 +125,33 @@ class FloorQueues:
         frozen.unreviewed, frozen._reviews_again = [], False
         return frozen
 
-    def is_due_after(self, message: object) -> bool:
-        return isinstance(message, Event) and message.timestamp.timestamp() >= self.due_at
+    def may_be_due_after(self, message: object, unanswered: int) -> bool:
+        """Takes each message in turn. `unanswered` counts this one and those that wait with it."""
+        if self.due_at == inf:
+            return False
+        self._may_open += getattr(message, "case_id", None) not in self.jobs
+        is_step_due = isinstance(message, Event) and message.timestamp.timestamp() >= self.due_at
+        return is_step_due or self._is_surge(unanswered, self._may_open)
+
+    def _is_surge(self, ended: int = 0, opened: int = 0) -> bool:
+        """Whether it is one, or would be if so many further orders had ended or opened."""
+        if not (self.snapshot and self.snapshot.leeway and self._makes_snapshots):
+            return False
+        fewer, more = self.snapshot.leeway
+        return ended - self.growth >= fewer or self.growth + opened >= more
+
+    def _leeway(self, floor: FloorModel, is_surge: bool) -> tuple[int, int]:
+        """Once a surge has begun it is followed closely, unless the floor is large."""
+        count = len(self.jobs)
+        if count > LARGE_FLOOR:
+            return count // 2, count
+        least = max(MIN_FURTHER_SURGE, int(SURGE_SHARE * count))
+        if is_surge:
+            return least, least
+        arrivals = floor.period_with(count) / max(floor.arrival_gap, 1)
+        more = max(least, int(MIN_SURGE + SURGE_PERIODS * arrivals))
+        # Any step may end an order, so a lower limit for those would split ordinary batches.
+        return 3 * more, more
 
     def is_due_before(self, following: object) -> bool:
         """On a large floor a snapshot is slow, so availability messages in a row share one."""
@@ -127,11 +164,14 @@ class FloorQueues:
             self.take(replace(self.snapshot, renew_at=-inf))
 
     def note(self, updates: CaseUpdates, forecasts: CaseForecasts) -> None:
+        before = len(self.jobs)
         if self.simulation or self.jobs:  # The jobs of an earlier model go as their cases change.
             for case in updates.last_cases:
                 self.jobs.note(case)
         if not self.simulation:
             return
+        if self._makes_snapshots:
+            self.growth += len(self.jobs) - before
         rows = zip(updates.steps, forecasts.previous, updates.is_message.tolist(), strict=True)
         for step, previous, is_message in rows:
             if step and is_message:
@@ -140,10 +180,12 @@ class FloorQueues:
 
     def renew(self, now: float, availability: Availabilities) -> bool:
         """Makes a snapshot if one is due. `now` is the time of the latest step."""
-        if not self.simulation or now < self.due_at or now == -inf:
+        is_surge, self._may_open = self._is_surge(), 0
+        if not self.simulation or now == -inf or (now < self.due_at and not is_surge):
             return False
-        state = now, self.machines, availability, self._hours
-        self.take(self.jobs.snapshot(self.simulation, *state))
+        made = self.jobs.snapshot(self.simulation, now, self.machines, availability, self._hours)
+        self.take(replace(made, leeway=self._leeway(self.simulation.floor, is_surge)))
+        self.growth = 0
         self.review_all(now)
         return True
 

@@ -132,7 +132,7 @@ class Engine:
             else:
                 run.append((index, message))
                 # No snapshot is made until all cases are dated, which may take many steps.
-                if queues.due_at < inf and queues.is_due_after(message) and hours.is_nearly_dated:
+                if queues.may_be_due_after(message, len(run)) and hours.is_nearly_dated:
                     answer(run)
                     run = []
         answer(run)
@@ -222,8 +222,8 @@ class Engine:
         """A runner stores this together with the changed cases."""
         clock, drift, hours = self._clock.state, self._alerts.drift.state, self._hours
         timetable, queues = hours.working_time.timetable, self._queues
-        machines = queues.machines.copy()
-        return FloorState(1, clock, drift, hours.availability, timetable, machines, queues.snapshot)
+        of_queues = queues.machines.copy(), queues.snapshot, queues.growth
+        return FloorState(1, clock, drift, hours.availability, timetable, *of_queues)
 
     def case(self, case_id: str) -> Case | None:
         return self.cases.get(case_id)
@@ -246,6 +246,7 @@ class Engine:
             {} if is_alone else self._queues.machines, stored.machines
         )
         self._queues.take(stored.snapshot)
+        self._queues.growth = stored.growth
         if partition == 0:
             self._alerts.drift.state = stored.drift
         self.cases.partitions.add(partition)

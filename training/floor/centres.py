@@ -131,9 +131,10 @@ def _unnamed(activity: str, count: int) -> list[str]:
 
 def _steps_at_once(bookings: Bookings, rows: Ints) -> int:
     """How many run side by side at the busiest. Without start times, one machine stands for all."""
-    starts, ends = np.unique(np.stack([bookings.start[rows], bookings.end[rows]]), axis=1)
-    if np.isnan(starts).any():
+    timed = rows[~np.isnan(bookings.start[rows])]
+    if len(timed) <= len(rows) / 2:
         return 1
+    starts, ends = np.unique(np.stack([bookings.start[timed], bookings.end[timed]]), axis=1)
     running = np.arange(1, len(starts) + 1) - np.sort(ends).searchsorted(starts, "right")
     return max(int(np.quantile(running, 0.98)), 1)
 

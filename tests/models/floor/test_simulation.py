@@ -1,5 +1,6 @@
 """The simulation on small shops that never close. Times in the tests are hours from now."""
 
+from datetime import timedelta
 from math import exp, inf
 from random import Random
 
@@ -20,7 +21,7 @@ from floorcast.models.floor.floor_model import (
     WorkTime,
 )
 from floorcast.models.floor.jobs import JobMaker, JobTable
-from floorcast.models.floor.simulation import FloorNow, Simulation
+from floorcast.models.floor.simulation import MISS_OF_OWN, FloorNow, Simulation
 
 NOW = day(7).timestamp()
 HOURS = WorkingTime(PLANTS["turnery"].calendar.timetable("UTC")).around_the_clock
@@ -218,6 +219,53 @@ def test_a_walk_through_the_snapshot_gives_about_the_simulated_finishes():
     jobs = [job(floor, str(n), ["Saw", "Mill"], arrival=-n / 50) for n in range(40)]
     misses = walked(floor, jobs) - np.median(finishes(floor, jobs), axis=0)
     assert np.abs(misses).mean() < 0.15 * finishes(floor, jobs).mean()
+
+
+def test_a_very_large_order_does_not_wait_behind_itself():
+    floor = shop({"Saw": step(0.1, spread=0.2), "Mill": step(3)})
+    large = job(floor, "large", ["Saw", "Mill"], planned=[PlannedStep("Mill", hours=320)])
+    assert walked(floor, [large]) == pytest.approx([320], abs=1)
+
+
+@pytest.mark.parametrize("served_by", ["arrival", "due"])
+def test_orders_that_come_at_once_are_dated_in_turn_and_the_next_is_behind_them(served_by):
+    floor = shop({"Mill": step(3, served_by=served_by)})
+    burst = [job(floor, str(n), ["Mill"], due=50) for n in range(100)]
+    simulated = np.median(finishes(floor, burst), axis=0)
+    assert walked(floor, burst) == pytest.approx(simulated, rel=MISS_OF_OWN)
+    following = JobTable.of([job(floor, "next", ["Mill"], late, 50 + late) for late in (0, 0.01)])
+    walk = Simulation(floor).snapshot(state(burst)).walk(following, following.arrival, HOURS)
+    assert walk.next_and_last()[1] / HOUR == pytest.approx([303, 303], rel=0.02)
+
+
+def test_a_new_order_waits_for_its_planned_machine_if_that_is_down():
+    floor = shop({"Mill": step(3, machines=2)})
+    snapshot = Simulation(floor).snapshot(state([], outage("Mill 2", 0, 40)))
+    plans = [[PlannedStep("Mill", machine)] for machine in ("Mill 1", "Mill 2")]
+    table = JobTable.of([job(floor, "new", ["Mill"], planned=plan) for plan in plans])
+    assert snapshot.walk(table, table.arrival, HOURS).ends() / HOUR == pytest.approx([3, 43])
+
+
+@pytest.mark.parametrize(
+    ("spans", "gain"),
+    [
+        ([(True, 0, 8)], 8),
+        ([(True, 0, 8), (True, 4, 10)], 10),
+        ([(True, 0, 8), (False, 2, 5)], 5),
+    ],
+)
+def test_an_extra_hour_shortens_the_work_once_unless_the_machine_is_down(spans, gain):
+    hours = WorkingTime(PLANTS["turnery"].calendar.timetable("UTC"))
+    sunday = next(day(n) for n in range(7, 14) if day(n).weekday() == 6)
+    messages = [
+        Availability(day(7), works, *(sunday + timedelta(hours=n) for n in span), "Mill 1")
+        for works, *span in spans
+    ]
+    floor = shop({"Mill": step(200)})
+    jobs = [job(floor, "long", ["Mill"])]
+    snapshot = Simulation(floor).snapshot(FloorNow(NOW, jobs, {}, messages, hours))
+    walk = snapshot.walk(JobTable.of(jobs), np.array([NOW]), hours)
+    assert walk.ends() / HOUR == pytest.approx([200 - gain], abs=0.01)
 
 
 @pytest.mark.parametrize("steps", [{}, {"Post": step(1, machines=0)}, {"Saw": step(1)}])

@@ -102,11 +102,9 @@ def order_like(messages, case_id, time, **fields):
 
 
 def finish_after(engine, messages, others):
-    """The days that a new order takes once these other messages are in a snapshot."""
-    now = last_time(engine)
-    feed(engine, [*others, Availability(now, event_id="nothing", withdrawn=True)])
-    [prediction], _ = feed(engine, [order_like(messages, "new", now)])
-    return prediction.remaining_seconds.p50 / 86400
+    """The days that a new order takes after these other messages."""
+    predictions, _ = feed(engine, [*others, order_like(messages, "new", last_time(engine))])
+    return predictions[-1].remaining_seconds.p50 / 86400
 
 
 def test_a_flood_of_orders_delays_the_next_one_unless_they_are_on_hold(engine, messages):
@@ -114,8 +112,19 @@ def test_a_flood_of_orders_delays_the_next_one_unless_they_are_on_hold(engine, m
     flood = [order_like(messages, f"F{n}", now) for n in range(300)]
     held = [order_like(messages, f"F{n}", now, status="held") for n in range(300)]
     plain = finish_after(copy_of(engine), messages, [])
-    assert finish_after(copy_of(engine), messages, flood) > plain + 20
-    assert finish_after(engine, messages, held) == plain
+    delay = finish_after(copy_of(engine), messages, flood) - plain
+    assert delay > 20
+    assert finish_after(copy_of(engine), messages, held) == plain
+    assert finish_after(engine, messages, flood + held) < plain + delay / 10
+
+
+def test_a_flood_brings_the_same_snapshots_in_any_batches_and_across_restarts(engine, messages):
+    flood = [order_like(messages, f"F{n}", last_time(engine)) for n in range(120)]
+    whole, _ = feed(copy_of(engine), flood)
+    assert whole[-1].remaining_seconds.p50 > whole[0].remaining_seconds.p50
+    first, _ = feed(engine, flood[:25], batch=7)
+    rest, _ = feed(copy_of(engine), flood[25:], batch=11)
+    assert first + rest == whole
 
 
 def test_planned_hours_set_the_work_time(engine, messages):

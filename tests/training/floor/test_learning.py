@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from msgspec import msgpack
+from msgspec.structs import replace
 from plants import HOUR, PLANTS, run
 
 from floorcast.eventlog import Event, Order
@@ -150,6 +151,15 @@ def test_without_resources_the_start_times_count_the_machines(name):
     for true, centre in pairs(name, floor):
         assert len(centre.machines) == true.machines and not centre.has_resources
     assert never_queueing(floor) == never_queueing(learned(name, starts=True))
+
+
+def test_a_few_missing_start_times_do_not_change_the_number_of_machines():
+    traces = defaultdict(list)
+    for number, event in enumerate(true_run("turnery").messages(resources=False)):
+        traces[event.case_id].append(event if number % 50 else replace(event, start_timestamp=None))
+    traces, hours = list(traces.values()), WorkingTime(PLANTS["turnery"].calendar.timetable("UTC"))
+    floor = learn_floor(traces, [False] * len(traces), {}, Vocabulary.learn(traces), hours)
+    assert len(centre_of(floor, "Turn").machines) == 4
 
 
 def test_with_neither_resources_nor_starts_one_fast_machine_stands_for_a_centre():
