@@ -107,6 +107,10 @@ class Snapshot(Struct, frozen=True, dict=True):
             **known,
         )
 
+    def is_surge(self, growth: int) -> bool:
+        """Whether so many more open orders than it has, or fewer, call for the next one."""
+        return self.leeway is not None and not -self.leeway[0] < growth < self.leeway[1]
+
     def is_fresh(self, moments: Floats, hours: WorkingTime) -> Bools:
         if self.time == -inf:
             return np.zeros(len(moments), bool)

@@ -72,11 +72,26 @@ class OpenJobs:
         machines: Machines,
         availability: Availabilities,
         hours: WorkingTime,
+        is_surge: bool = False,
     ) -> Snapshot:
         from floorcast.models.floor.simulation import FloorNow
 
         jobs = [job for job, until in self._jobs.values() if now < until]
-        return simulation.snapshot(FloorNow(now, jobs, machines, availability.values(), hours))
+        made = simulation.snapshot(FloorNow(now, jobs, machines, availability.values(), hours))
+        return replace(made, leeway=_leeway(simulation.floor, len(self), is_surge))
+
+
+def _leeway(floor: FloorModel, count: int, is_surge: bool) -> tuple[int, int]:
+    """Once a surge has begun it is followed closely, unless the floor is large."""
+    if count > LARGE_FLOOR:
+        return count // 2, count
+    least = max(MIN_FURTHER_SURGE, int(SURGE_SHARE * count))
+    if is_surge:
+        return least, least
+    arrivals = floor.period_with(count) / max(floor.arrival_gap, 1)
+    more = max(least, int(MIN_SURGE + SURGE_PERIODS * arrivals))
+    # Any step may end an order, so a lower limit for those would split ordinary batches.
+    return 3 * more, more
 
 
 class FloorQueues:
@@ -135,23 +150,9 @@ class FloorQueues:
 
     def _is_surge(self, ended: int = 0, opened: int = 0) -> bool:
         """Whether it is one, or would be if so many further orders had ended or opened."""
-        if not (self.snapshot and self.snapshot.leeway and self._makes_snapshots):
+        if not (self.snapshot and self._makes_snapshots):
             return False
-        fewer, more = self.snapshot.leeway
-        return ended - self.growth >= fewer or self.growth + opened >= more
-
-    def _leeway(self, floor: FloorModel, is_surge: bool) -> tuple[int, int]:
-        """Once a surge has begun it is followed closely, unless the floor is large."""
-        count = len(self.jobs)
-        if count > LARGE_FLOOR:
-            return count // 2, count
-        least = max(MIN_FURTHER_SURGE, int(SURGE_SHARE * count))
-        if is_surge:
-            return least, least
-        arrivals = floor.period_with(count) / max(floor.arrival_gap, 1)
-        more = max(least, int(MIN_SURGE + SURGE_PERIODS * arrivals))
-        # Any step may end an order, so a lower limit for those would split ordinary batches.
-        return 3 * more, more
+        return any(map(self.snapshot.is_surge, (self.growth - ended, self.growth + opened)))
 
     def is_due_before(self, following: object) -> bool:
         """On a large floor a snapshot is slow, so availability messages in a row share one."""
@@ -183,8 +184,8 @@ class FloorQueues:
         is_surge, self._may_open = self._is_surge(), 0
         if not self.simulation or now == -inf or (now < self.due_at and not is_surge):
             return False
-        made = self.jobs.snapshot(self.simulation, now, self.machines, availability, self._hours)
-        self.take(replace(made, leeway=self._leeway(self.simulation.floor, is_surge)))
+        state = now, self.machines, availability, self._hours
+        self.take(self.jobs.snapshot(self.simulation, *state, is_surge))
         self.growth = 0
         self.review_all(now)
         return True

@@ -46,6 +46,8 @@ class SnapshotMaker:
         self._outbox, self._topics, self._options, self._metrics = outbox, topics, options, metrics
         self._jobs = OpenJobs()
         self._latest: Snapshot | None = None
+        self._job_count = 0
+        """How many orders were open at the latest snapshot."""
         self._basis: object = None
         """What the latest snapshot rests on, apart from the orders and the machines."""
 
@@ -97,10 +99,11 @@ class SnapshotMaker:
         now, floor = min(each.clock.last_step for each in reader.floors.values()), reader.floor()
         basis = simulation, floor.availability, floor.timetable
         is_current = latest and latest.time <= now < latest.renew_at and basis == self._basis
-        if is_current or now == -inf:
+        is_surge = bool(latest and latest.is_surge(len(self._jobs) - self._job_count))
+        if (is_current and not is_surge) or now == -inf:
             return
-        started, self._basis = perf_counter(), basis
-        state = now, floor.machines, floor.availability, floor.working_time()
+        started, self._basis, self._job_count = perf_counter(), basis, len(self._jobs)
+        state = now, floor.machines, floor.availability, floor.working_time(), is_surge
         self._latest = await asyncio.to_thread(self._jobs.snapshot, simulation, *state)
         self._metrics.record(Step(snapshots=1), perf_counter() - started)
         self._send(self._latest)

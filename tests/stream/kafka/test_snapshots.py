@@ -10,6 +10,7 @@ from itertools import pairwise
 from random import Random
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from aiokafka import ConsumerRecord
 from chaos.server_process import until
@@ -158,6 +159,15 @@ def test_one_snapshot_is_made_for_each_period(played):
     snapshots = played.snapshots()
     assert len(snapshots) > 3
     assert all(a.renew_at <= b.time for a, b in pairwise(snapshots))
+
+
+def test_a_flood_of_orders_brings_a_snapshot_at_once(cluster, messages):
+    now, attributes = messages[-1].timestamp, messages[0].attributes
+    before = cluster.snapshots()[-1]
+    cluster.send([Order(f"new {n}", now, attributes=attributes) for n in range(300)])
+    after = cluster.snapshots()[-1]
+    longest = [np.frombuffer(each.waits, np.float32).max() for each in (before, after)]
+    assert after.time == before.time and longest[1] > 2 * longest[0]
 
 
 @pytest.mark.parametrize("seed", range(2))
