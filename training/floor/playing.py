@@ -17,9 +17,12 @@ from floorcast.models.floor.jobs import Job, JobMaker, JobTable
 from floorcast.models.floor.machines import Machines, MachineTracker
 from floorcast.models.floor.snapshot import Snapshot
 from floorcast.models.predictor import Predictor
+from floorcast.training.long_cases import are_long
 
 BATCH_EVENTS = 2000
 DORMANT_SECONDS = 30 * DAY
+# Long cases give each simulation many times the steps, and their finishes change only slowly.
+MOST_LONG_SNAPSHOTS = 100
 
 
 class Played(NamedTuple):
@@ -63,18 +66,20 @@ def play_floor(
     machines: Machines = {}
     snapshot, walked = Snapshot.of_usual_load(floor), first
     simulated = np.zeros((2, len(stream)))
+    is_long = are_long(np.array([len(trace) for trace in traces]))
+    spacing, next_row = is_long * (len(stream) - first) // MOST_LONG_SNAPSHOTS, first - 1
     for row, ((event, case, _), job) in enumerate(zip(stream, jobs, strict=True)):
         tracker.note(machines, event, open_jobs.pop(case, None))
         if not event.final and end_probability[row] < 0.5:
             open_jobs[case] = job
-        if row >= first - 1 and (job.arrival >= snapshot.renew_at or row == len(stream) - 1):
+        if (row >= next_row and job.arrival >= snapshot.renew_at) or row == len(stream) - 1:
             table = JobTable.of(jobs[walked : row + 1])
             simulated[:, walked : row + 1] = snapshot.walk(
                 table, table.arrival, hours
             ).next_and_last()
             awake = [j for j in open_jobs.values() if j.arrival > job.arrival - DORMANT_SECONDS]
             snapshot = simulation.snapshot(FloorNow(job.arrival, awake, machines, (), hours))
-            walked = row + 1
+            walked, next_row = row + 1, row + spacing
     cases, positions = np.array([each[1:] for each in stream]).T
     table = JobTable.of(jobs[first:])
     usual = np.array(
