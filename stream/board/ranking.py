@@ -121,7 +121,8 @@ def rank(
         .with_columns(group=group)
         .with_columns(
             level=pl.col("level").cast(pl.Enum(LEVELS)),
-            days_over=(finish - due.fill_null(pl.col("first_finish"))) / DAY,
+            # Polars divides some rows in another way, whose last digit would reorder equal orders.
+            days_over=(finish - due.fill_null(pl.col("first_finish"))) * (1 / DAY),
             has_new_alert=pl.col("quiet_until") <= clock,
             work_centre=pl.when(state != "ended").then(work_centre(learned)),
         )
