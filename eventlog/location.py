@@ -9,6 +9,8 @@ from pathlib import Path
 _URL = re.compile(r"((?:\w\w+:)?[A-Za-z][\w+]+):(?://|(?=.*:.*@))")
 _LOGIN = re.compile(r"(?i)://|\b(?:password|pwd) *=|\w\w:[^@/\\]+@")
 """This is in a connection string of ODBC or libpq, and in a URL that does not start as one."""
+_NO_PORT = re.compile(r"[^/\[]*:(?!\d+(?:/|$))")
+"""What follows the colon is then a password whose host was forgotten."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +25,9 @@ class DatabaseUrl:
         _, scheme, rest = _URL.split(self.text, 1)
         address, *options = re.split("[?;]", rest, maxsplit=1)
         # A password may hold any character, and one in the options may hold an @ too.
-        return f"{scheme}://{'...' if '@' in ''.join(options) else address.rpartition('@')[2]}"
+        place = address.rpartition("@")[2]
+        is_unsure = "@" in "".join(options) or _NO_PORT.match(place)
+        return f"{scheme}://{'...' if is_unsure else place}"
 
     @property
     def name(self) -> str:

@@ -102,6 +102,7 @@ def test_the_password_may_be_a_setting(postgres):
         "host=mes user=me password=hush",
         "'postgresql://me:hush@127.0.0.1/plant'",
         "me:hush@127.0.0.1/plant",
+        "postgresql://me:hush/plant",
     ],
 )
 def test_a_url_is_printed_without_its_password(url):
