@@ -20,7 +20,7 @@ from floorcast.models.floor.downtime import Downtime
 from floorcast.models.floor.floor_model import FloorModel
 from floorcast.models.floor.jobs import Job, JobMaker, JobTable, name_code
 from floorcast.models.floor.machines import WITNESSES, MachineState
-from floorcast.models.floor.snapshot import OWN_WAIT, CentreLoad, Snapshot, find_codes
+from floorcast.models.floor.snapshot import OWN_WAIT, CentreLoad, Snapshot, find_codes, trimmed_mean
 
 RUNS = 15
 MOST_STEPS = 300_000  # In all runs together. A large floor has fewer runs, and needs fewer.
@@ -339,12 +339,6 @@ class Simulation:
         busy = 1 - idle / week / np.bincount(self.centre_of, minlength=count)
         names = [centre.name for centre in self.floor.centres]
         return list(map(CentreLoad, names, waiting.tolist(), (work / HOUR).tolist(), busy.tolist()))
-
-
-def trimmed_mean(runs: Floats) -> Floats:
-    """The mean along the first axis without the extremes, such as a breakdown in one run."""
-    left_out = len(runs) // 5
-    return np.asarray(np.sort(runs, axis=0)[left_out : len(runs) - left_out].mean(0))
 
 
 def _ends_of_bursts(runs: Runs, times: Floats) -> Floats:

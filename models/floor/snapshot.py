@@ -173,6 +173,12 @@ def find_codes(known: Ints, codes: Ints) -> Ints:
     return np.where(np.append(known, -1)[places] == codes, places, -1)
 
 
+def trimmed_mean(runs: Floats) -> Floats:
+    """The mean along the first axis without the extremes, such as a breakdown in one run."""
+    left_out = len(runs) // 5
+    return np.asarray(np.sort(runs, axis=0)[left_out : len(runs) - left_out].mean(0))
+
+
 def blended(own: Floats, simulated: Floats, share: Floats | float) -> Floats:
     """The mean of two forecasts' quantiles, in which the simulation has this share.
 

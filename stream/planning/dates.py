@@ -12,7 +12,7 @@ import numpy as np
 
 from floorcast.eventlog.arrays import Bools, Floats
 from floorcast.eventlog.durations import DAY, HOUR, as_datetime
-from floorcast.models.floor.snapshot import Walk
+from floorcast.models.floor.snapshot import Walk, trimmed_mean
 from floorcast.models.quantiles import LEVELS, MEDIAN, late_probability
 from floorcast.stream.engine.outlook import (
     LATEST,
@@ -87,13 +87,13 @@ class OrderDates:
         was_running = set(map(id, compress(plain.cases, plain.first_steps >= 0)))
         is_same = np.array([id(own.cases[row]) in was_running for row in rows], bool)
         same, runs = rows[is_same], min(len(ends), len(plain.turns))
-        before[same] = _middle(plain.ends(places[same], starts[same])[:runs])
-        after[same] = _middle(ends[:runs, is_same])
+        before[same] = trimmed_mean(plain.ends(places[same], starts[same])[:runs])
+        after[same] = trimmed_mean(ends[:runs, is_same])
         # A new order has no forecast on the board, so its runs count as far as the floor is proven.
         if (is_new := places[rows] < 0).any():
             new, share = rows[is_new], plain.simulation.floor.remaining.share
             before[new] += share * (work[new, MEDIAN] - before[new])
-            after[new] = _middle(ends[:, is_new]) + share * plain.unseen_work
+            after[new] = trimmed_mean(ends[:, is_new]) + share * plain.unseen_work
 
         # An order that is put on hold must not gain from its own absence in the queues.
         after = np.where(is_held & ~was_held, np.maximum(after, before), after)
@@ -131,12 +131,6 @@ class OrderDates:
     def lateness(self) -> Lateness:
         days = round(float(self.days_late.sum()), 2)
         return Lateness(int(self.counts.sum()), int(self.is_late.sum()), days)
-
-
-def _middle(ends: Floats) -> Floats:
-    """The mean of the runs without their extremes, since a finish is dated by its median."""
-    left_out = len(ends) // 5
-    return np.asarray(np.sort(ends, axis=0)[left_out : len(ends) - left_out].mean(0))
 
 
 class Differences:
