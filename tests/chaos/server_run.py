@@ -226,7 +226,11 @@ class ServerRun:
                     yield sent.raw
 
         rng = random.Random(self._seed + number)
-        is_large = (number == 0 and n % large_every == 5 for n in count())
+        is_large = (number == 0 and n % large_every == 0 for n in count())
+        # A request that overtakes a large one does not move the clock, as it would in the replay.
+        # That makes no difference once the large one's first slice has put the clock far ahead.
+        if number:
+            until(lambda: self._cursors["predictions"] or self._over.is_set())
         sizes = (LARGE if each else rng.randint(1, largest_batch) for each in is_large)
         self._producers[number].send_all(own_messages(), sizes)
 
