@@ -14,7 +14,8 @@ would have stopped it arrives, and after a late step its timers wait. So they mu
 undisturbed run's only if that run took all messages in the same order, and the wall clock fired
 none (`quiet_feed_hours = 0`). In any other order, those that the undisturbed run raised on a
 message itself must be open by then, and so must those that it raised in a silence that went on
-for `LONGEST_LAG`. All other kinds follow from the case's own messages, and must always be equal.
+for `LONGEST_LAG` before their case was probably done, since no alert is raised after that. All
+other kinds follow from the case's own messages, and must always be equal.
 
 `drift` is judged over a window of many cases and on Kafka by one worker from its share of
 them. It is checked for repeats alone.
@@ -117,6 +118,8 @@ def _check_none_lost(ours, theirs, events, revisions, report):
             continue
         is_by_message = _time(alert) == _time(events[revision])
         following = [*theirs[place + 1 : place + 2], *events[revision + 1 : revision + 2]]
+        if following and "probably_done" in alert:
+            following.append(alert["probably_done"])
         lasts = following and min(map(_time, following)) - _time(alert) > LONGEST_LAG
         if is_by_message or lasts:
             before = [each for each in ours if revisions[_prediction_id(each)] < revision]
@@ -129,7 +132,8 @@ def _agree(ours, theirs):
     """The figures in a message come from a forecast, whose last digits can round either way."""
 
     def without_figures(alert):
-        return alert | {"timestamp": None, "message": FORECAST_FIGURES.sub("", alert["message"])}
+        message = FORECAST_FIGURES.sub("", alert["message"])
+        return alert | {"timestamp": None, "probably_done": None, "message": message}
 
     apart = abs((_time(ours) - _time(theirs)).total_seconds())
     return apart <= SECONDS_TOLERANCE and without_figures(ours) == without_figures(theirs)

@@ -9,6 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import chain, count, islice
+from math import inf
 from zlib import crc32
 
 import httpx
@@ -17,6 +18,7 @@ from chaos.server_process import http_client, metric, sent_events, until
 from chaos.verifier import parse_event, verify
 from chaos.workload import messages
 
+from floorcast.eventlog.durations import as_datetime
 from floorcast.stream import Engine, EngineSettings, replay
 from floorcast.stream.server.store import StateReader
 from floorcast.stream.server.turns import BATCH_MESSAGES, SLICE_MESSAGES
@@ -270,7 +272,17 @@ def _new_events(arrived):
 
 def undisturbed_outputs(engine, messages):
     for step in replay(engine, messages):
-        yield from map(msgspec.json.encode, chain(step.predictions, step.alerts))
+        alerts = [msgspec.to_builtins(each) | _probably_done(engine, each) for each in step.alerts]
+        yield from map(msgspec.json.encode, chain(step.predictions, alerts))
+
+
+def _probably_done(engine, alert):
+    """From when the alert's case counts as probably done, if it has had no message since."""
+    case = alert.case_id and engine.case(alert.case_id)
+    if not (case and case.alert_times and alert.id.startswith(f"{case.prediction.id}/")):
+        return {}
+    time = case.alert_times.probably_done_at
+    return {"probably_done": {"timestamp": as_datetime(time)}} if time < inf else {}
 
 
 def steps_of(model):

@@ -282,6 +282,16 @@ def test_a_lost_alert_of_a_long_silence_is_found_in_any_order_of_arrival():
     assert run.report(same_order=False).faults == {"alert lost": 1}
 
 
+def test_an_alert_need_not_be_raised_for_a_case_that_is_soon_probably_done(monkeypatch):
+    run = Run(ARRIVED)
+    raised, resolved = max(run.pairs("stalled"), key=lambda p: time_of(p[1]) - time_of(p[0]))
+    drop(run, raised, resolved)
+    [theirs] = [each for each in UNDISTURBED.alerts if each["id"] == raised["id"]]
+    for hours, faults in ((1, {}), (60, {"alert lost": 1})):
+        monkeypatch.setitem(theirs, "probably_done", shifted(raised, hours=hours))
+        assert run.report(same_order=False).faults == faults
+
+
 def postpone(run):
     raised, _ = run.pair("stalled")
     raised |= shifted(raised, minutes=15)
