@@ -111,12 +111,12 @@ class Clock:
     def restore(self, stored: ClockState, is_alone: bool, was_stored: bool) -> None:
         """Takes up a partition's clock. `is_alone` says that the engine holds no other partition.
 
-        The slowest stored clock counts, since that partition's input is yet to come. A clock that
-        was only worked out from a partition's last steps is a lower bound.
+        The slowest stored clock counts, even one that has not started, since that partition's input
+        is yet to come. A clock that was only worked out from its last steps is a lower bound.
         """
         own = self.state
         is_better = stored.last_step < own.last_step if was_stored else stored.now > own.now
-        if is_alone or own.now == -inf or (is_better and stored.now > -inf):
+        if is_alone or is_better:
             self.state = stored
 
     def advance(

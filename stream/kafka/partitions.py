@@ -115,7 +115,7 @@ class CasePartitions:
     def open(self, number: int, stored: dict[bytes, bytes]) -> None:
         """`stored` is the partition's changelog, with the latest record for each key."""
         name, count = self._topics.cases.name, self._topics.cases.partitions
-        progress = PartitionProgress(format=1, partitions=count)
+        progress = PartitionProgress(format=1, partitions=count, floor=FloorState().dump())
         if stored:
             progress = read(PartitionProgress, stored.pop(PROGRESS_KEY, None), name)
         if progress.partitions != count:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from math import inf
 from types import SimpleNamespace
 
+import pytest
 from aiokafka import ConsumerRecord
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -183,6 +184,30 @@ def test_the_first_source_to_speak_in_a_burst_does_not_move_the_clock(model, ste
     hops.partition.pass_time({0: 0, 1: 0})
     hops.send(0, [step("fast", 1), step("fast", 900)])
     assert hops.hours() < 0
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+@pytest.mark.parametrize("slower", ["never stored", "stored before any step", "stored after one"])
+def test_the_clock_goes_back_for_a_partition_whose_input_is_yet_to_come(model, step, slower, order):
+    """Its cases would otherwise count as late arrivals, and their silences would raise nothing."""
+    topics = Topics(*(Topic(name, 2) for name in Topics.__annotations__))
+
+    def worker(changelogs):
+        engine = Engine(model, partitions=2)
+        partitions = CasePartitions(engine, None, topics, Metrics(CollectorRegistry()))
+        for number, changelog in changelogs:
+            partitions.open(number, dict(changelog))
+        return engine, partitions
+
+    def stored(number, steps):
+        engine, partitions = worker([(number, {})])
+        engine.step(steps, datetime.now(UTC))
+        return {key: value for key, value, _ in partitions.take_changes(number)}
+
+    steps = [step("B", 2)] if slower == "stored after one" else []
+    changelogs = stored(0, [step("A", 900)]), {} if slower == "never stored" else stored(1, steps)
+    engine, _ = worker([(number, changelogs[number]) for number in order])
+    assert engine.clock == (START.timestamp() + 2 * 3600 if steps else -inf)
 
 
 def test_a_quiet_source_does_not_hold_the_clock_which_runs_on_while_nothing_waits(model, step):
