@@ -7,7 +7,7 @@ from .errors import MessageError as MessageError
 from .files.log import Log as Log
 from .files.reader import read_log as read_log
 from .files.writing import write_log as write_log
-from .leakage import hindsight_attributes as hindsight_attributes
+from .leakage.detection import hindsight_attributes as hindsight_attributes
 from .log_format import LogFormat as LogFormat
 from .messages.decoder import Decoder as Decoder
 from .messages.schema import Acknowledge as Acknowledge
@@ -17,5 +17,5 @@ from .messages.schema import Message as Message
 from .messages.schema import Order as Order
 from .messages.schema import PlannedStep as PlannedStep
 from .messages.schema import Void as Void
-from .shop import SHOP_CALENDAR as SHOP_CALENDAR
-from .shop import simulate as simulate
+from .shop.plant import SHOP_CALENDAR as SHOP_CALENDAR
+from .shop.simulation import simulate as simulate

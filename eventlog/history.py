@@ -188,17 +188,12 @@ class CaseHistory:
         """The steps as they were booked."""
         return [entry for entry in self.entries if isinstance(entry, Event)]
 
-    def route(self) -> list[str] | None:
-        """The activities of the planned route."""
-        plan = self._plan()
-        return plan.activities() if plan else None
-
     def planned_steps(self) -> list[PlannedStep] | None:
-        """The steps of the planned route, with their resources and hours where it gives them."""
-        plan = self._plan()
-        if not plan:
+        """The steps of the latest planned route, with any resources and hours that it gives."""
+        route = next((each.route for each in reversed(self.orders) if each.route is not None), None)
+        if route is None:
             return None
-        return [PlannedStep(step) if isinstance(step, str) else step for step in plan.route or ()]
+        return [PlannedStep(step) if isinstance(step, str) else step for step in route]
 
     def attributes(self) -> Attributes:
         """The value that each attribute has now."""
@@ -239,10 +234,6 @@ class CaseHistory:
         if not trace:
             return [vocabulary.start_event(case_id, time, summary.new_attributes)]
         return _up_to_date(trace, summary)
-
-    def _plan(self) -> Order | None:
-        """The latest order that gives a route."""
-        return next((order for order in reversed(self.orders) if order.route is not None), None)
 
     def _is_closed(self, summary: CaseSummary) -> bool:
         """Whether the ERP has ended the case. A later step or a release takes that back."""

@@ -4,8 +4,6 @@ Weeks count from the epoch, which was a Thursday.
 """
 
 from collections.abc import Collection
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -43,11 +41,9 @@ def shifts_around(closed_hours: Collection[int]) -> tuple[Shift, ...]:
 
 
 class Week:
-    """A clock that runs at the log's pace. Moments are arrays of epoch seconds.
+    """A clock that runs at the log's pace, in each hour of the week.
 
     It runs slowly at night and at weekends, and a whole week is as long on it as on the wall.
-    The zone's offset is fixed, since an hour of summer time hardly changes a count of days.
-    A caller that knows each moment's own offset leaves the zone out and passes local times.
     """
 
     def __init__(self, pace: Floats, timezone: str = "UTC") -> None:
@@ -55,8 +51,6 @@ class Week:
         self._wall = np.arange(HOURS_IN_WEEK + 1.0) * HOUR
         self._working = np.append(0, pace.cumsum() / pace.sum() * WEEK)
         self._pace, self._timezone = pace, timezone
-        offset = ZoneInfo(timezone).utcoffset(datetime(2025, 1, 1))
-        self._origin = -offset.total_seconds() if offset else 0
 
     def timetable(self) -> Timetable:
         """The hours that are not idle."""
@@ -64,24 +58,11 @@ class Week:
             shifts_around(np.flatnonzero(is_idle(self._pace)).tolist()), self._timezone
         )
 
-    def busy(self, moments: Floats) -> Floats:
-        """What the working clock reads at each moment."""
-        return _convert(moments - self._origin, self._wall, self._working)
-
-    def moment(self, busy: Floats) -> Floats:
-        """The moments at which the working clock has these readings."""
-        return self._origin + _convert(busy, self._working, self._wall)
-
-    def working_seconds(self, starts: Floats, wall_seconds: Floats) -> Floats:
-        """The working time within `wall_seconds` of each start. Infinity and NaN stay so."""
-        known = np.isfinite(wall_seconds)
-        worked = self.busy(starts + np.where(known, wall_seconds, 0)) - self.busy(starts)
-        return np.where(known, worked, wall_seconds)
-
     def wall_seconds(self, starts: Floats, working_seconds: Floats) -> Floats:
-        """How long `working_seconds` take from each start."""
+        """How long `working_seconds` take from each start, which is in local epoch seconds."""
         starts = starts % WEEK  # Small numbers keep the result exact to well under a microsecond.
-        return np.maximum(self.moment(self.busy(starts) + working_seconds) - starts, 0)
+        ends = _convert(starts, self._wall, self._working) + working_seconds
+        return np.maximum(_convert(ends, self._working, self._wall) - starts, 0)
 
 
 def _convert(seconds: Floats, hours: Floats, other_hours: Floats) -> Floats:

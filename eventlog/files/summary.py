@@ -8,7 +8,7 @@ from floorcast.eventlog.calendar import Calendar
 from floorcast.eventlog.ends import unfinished_cases
 from floorcast.eventlog.files.advice import activity_mapping, end_rules
 from floorcast.eventlog.files.log import ColumnUse, Log
-from floorcast.eventlog.leakage import hindsight_attributes
+from floorcast.eventlog.leakage.detection import hindsight_attributes
 from floorcast.eventlog.messages.schema import Event
 from floorcast.eventlog.messages.values import shown
 

@@ -15,16 +15,15 @@ def decoded(route, **settings):
     return Decoder(LogFormat(**settings)).decode(sent)
 
 
-def test_a_history_gives_the_names_and_the_steps_of_its_latest_route():
+def test_a_history_gives_the_steps_of_its_latest_route():
     history = CaseHistory([Order("WO-1", AT - timedelta(days=1), route=["Turning"])])
     history.add(decoded(["Sawing", {"activity": "Milling", "resource": "Mill 2", "hours": 40}]))
     history.add(Order("WO-1", AT + timedelta(days=1), status="held"))
-    assert history.route() == ["Sawing", "Milling"]
     assert history.planned_steps() == [PlannedStep("Sawing"), MILLING]
     assert not history.is_repeat(decoded(["Sawing", {"activity": "Milling", "hours": 41}]))
     history.add(Order("WO-1", AT + timedelta(days=2), route=[]))
-    assert (history.route(), history.planned_steps()) == ([], [])
-    assert (CaseHistory().route(), CaseHistory().planned_steps()) == (None, None)
+    assert history.planned_steps() == []
+    assert CaseHistory().planned_steps() is None
 
 
 def test_a_route_is_written_as_it_was_sent():
