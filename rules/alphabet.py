@@ -45,7 +45,9 @@ class Alphabet:
         `remembered` holds values of earlier steps, which a later one may have to match.
         """
         self._rules, self._facts, self._remembered = rules, dict(facts), remembered
-        self._everyone = list(dict.fromkeys(r for rs in resources_of.values() for r in rs if r))
+        self._all_resources = list(
+            dict.fromkeys(r for rs in resources_of.values() for r in rs if r)
+        )
         self._shared = shared_resources(rules, resources_of)
         self.choices: list[StepChoice] = []
         self.variants: dict[str, list[int]] = {}
@@ -59,6 +61,8 @@ class Alphabet:
                     self._numbers[activity, letters] = len(self.choices)
                     self.variants[activity].append(len(self.choices))
                     self.choices.append(StepChoice(activity, resource, attributes, letters))
+        self.everything = (1 << len(self.choices)) - 1
+        """The set of all choices, with a bit for each."""
         self.find = lru_cache(10_000)(self._find)
 
     def _find(
@@ -84,7 +88,7 @@ class Alphabet:
         if RESOURCE in fields:
             named = _named_resources(rules)
             held = [value for value in self._remembered if isinstance(value, str)]
-            spare = [name for name in self._everyone if name not in named][:2]
+            spare = [name for name in self._all_resources if name not in named][:2]
             shared = self._shared if any(map(_compares_resources, rules)) else []
             places = list(dict.fromkeys([*resources, *named, *shared, *held, *spare, None]))
         free = sorted(fields - {ACTIVITY, RESOURCE, *self._facts})
@@ -120,6 +124,6 @@ def _best_values(wanted: list[FieldComparison], values: dict[str, list[Value]]) 
     """For each field, the value that meets most of the wanted comparisons."""
 
     def met(name: str, value: Value) -> int:
-        return sum(preferred.holds({name: value}, {name: value}) for preferred in wanted)
+        return sum(comparison.holds({name: value}, {name: value}) for comparison in wanted)
 
     return {name: max(row, key=lambda value: met(name, value)) for name, row in values.items()}

@@ -6,7 +6,7 @@ from math import inf
 from typing import Any, Literal
 
 from floorcast.eventlog.messages.schema import Value
-from floorcast.rules.conditions import ACTIVITY, ALWAYS, Condition, StepFields
+from floorcast.rules.conditions import ACTIVITY, Condition, Junction, StepFields
 from floorcast.rules.rule import Automaton, AutomatonState, Microseconds, TimeWindow
 
 ComparedValues = tuple[Value, ...]
@@ -118,7 +118,8 @@ class Relation(Automaton):
 
     activation: EventFilter
     target: EventFilter
-    correlation: Condition
+    correlation: Junction
+    """The conditions that compare the two events, joined by `and`. Mostly there are none."""
     window: TimeWindow | None
     looks: Literal["ahead", "back", "around"]
     reach: Literal["any", "alternate", "chain"]
@@ -179,7 +180,7 @@ class Relation(Automaton):
         gap = None if time is None or target_time is None else abs(time - target_time)
         if self.window and gap is not None and not self.window.least <= gap <= self.window.most:
             return False
-        if self.correlation is ALWAYS:
+        if not self.correlation.parts:
             return True
         one = dict(zip(self.activation.compared, values, strict=True))
         other = dict(zip(self.target.compared, target_values, strict=True))

@@ -63,7 +63,6 @@ def _through_day(
                 extended[monitor.after(state, step), taken, rest] = None
             if taken < len(timed):
                 extended[monitor.after(state, timed[taken]), taken + 1, left] = None
-        beam = sorted(extended, key=lambda entry: (len(entry[0].broken), len(entry[0].unmet)))[
-            :BEAM_WIDTH
-        ]
+        ranked = sorted(extended, key=lambda entry: (len(entry[0].broken), len(entry[0].unmet)))
+        beam = ranked[:BEAM_WIDTH]
     return [state for state, _, _ in beam]

@@ -123,12 +123,12 @@ def usable(joint: JointState, allowed: int) -> int | None:
     search.
     """
     while True:
-        before = left = allowed
+        before = allowed
         for node in joint:
             if (mask := node.usable(before)) is None:
                 return None
-            left &= mask
-        if (allowed := left) == before:
+            allowed &= mask
+        if allowed == before:
             return allowed
 
 

@@ -85,17 +85,14 @@ class Net(Automaton):
                     queue.appendleft((cost, done + 1, following))
 
     def _fire(self, markings: frozenset[int], activity: str) -> frozenset[int] | None:
-        reached = (to for m in markings for label, to in self._moves[m] if label == activity)
-        return self._with_silent_moves(reached) or None
+        following = (to for m in markings for label, to in self._moves[m] if label == activity)
+        return self._with_silent_moves(following) or None
 
     def _with_silent_moves(self, markings: Iterable[int]) -> frozenset[int]:
-        reached = set(markings)
-        waiting = list(reached)
-        while waiting:
-            new = {to for label, to in self._moves[waiting.pop()] if label is None} - reached
-            reached |= new
-            waiting += new
-        return frozenset(reached)
+        return frozenset(reached(self._silent_moves, markings))
+
+    def _silent_moves(self, marking: int) -> set[int]:
+        return {to for label, to in self._moves[marking] if label is None}
 
 
 def explore(
@@ -118,6 +115,17 @@ def explore(
     for number in finals:  # A silent move leads from each of them to one common end.
         moves[number].append((None, len(markings)))
     return Net([*moves, []], len(markings)) if finals else None
+
+
+def reached(arcs_of: Callable[[int], set[int]], origins: Iterable[int]) -> set[int]:
+    """The origins, and the nodes that arcs lead to from them."""
+    found = set(origins)
+    waiting = list(found)
+    while waiting:
+        new = arcs_of(waiting.pop()) - found
+        found |= new
+        waiting += new
+    return found
 
 
 def _distances(moves: NetMoves, origin: int) -> dict[int, int]:

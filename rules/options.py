@@ -70,17 +70,17 @@ class RuleOptions:
         """NeSy4PPM's compliance score after each choice, or zero where look-ahead sees no way."""
         rules = self._rulebook.rules
         certain = [node for n, node in self.nodes.items() if rules[n].probability == 1]
-        compliance_scores = np.zeros_like(self.chances)
+        scores = np.zeros_like(self.chances)
         for node in certain:
             for following, mask in node.edges:
-                compliance_scores[list(members(mask))] += node.table.automaton.compliance_score(
+                scores[list(members(mask))] += node.table.automaton.compliance_score(
                     following.state
                 )
-        compliance_scores[-1] = len(certain)
+        scores[-1] = len(certain)
         # A rule that had to be given up scores nothing, and must not rule a choice out.
-        compliance_scores = self.chances * compliance_scores.clip(0.1)
-        # Relative to the best step, or every step would cost, and a shortcut would always win.
-        relative: Floats = (compliance_scores / (compliance_scores[:-1].max() or 1)).clip(max=1)
+        scores = self.chances * scores.clip(0.1)
+        # Scores are relative to the best step's. Else each step costs, and a shortcut always wins.
+        relative: Floats = (scores / (scores[:-1].max() or 1)).clip(max=1)
         return relative
 
     @cached_property
@@ -91,18 +91,15 @@ class RuleOptions:
         first.
         """
         alphabet, viable = self.solver.alphabet, self.solver.viable(self.goal)
-        substitutes, compliance_scores = (
-            list(range(len(self.chances))),
-            self.compliance_scores.tolist(),
-        )
+        substitutes, scores = list(range(len(self.chances))), self.compliance_scores.tolist()
         for variants in alphabet.variants.values():
-            best = max(variants, key=compliance_scores.__getitem__)
+            best = max(variants, key=scores.__getitem__)
             enablers = with_enablers(self.goal, sum(1 << choice for choice in variants)) & viable
             for choice in variants:
-                if not compliance_scores[best]:
+                if not scores[best]:
                     substitutes[choice] = next(members(enablers), choice)
-                elif compliance_scores[choice] < compliance_scores[best] and not (
-                    compliance_scores[choice] and avoids_condition(self.goal, choice, best)
+                elif scores[choice] < scores[best] and not (
+                    scores[choice] and avoids_condition(self.goal, choice, best)
                 ):
                     substitutes[choice] = best
         if not self.chances[-1] and (witness := self.solver.witness(self.goal)):

@@ -65,7 +65,6 @@ class RepairSearch:
         self, alphabet: Alphabet, route: Sequence[int], last: str, surprise: SurpriseFunction
     ) -> None:
         self._alphabet, self._route, self._last, self._surprise = alphabet, route, last, surprise
-        self._everything = (1 << len(alphabet.choices)) - 1
         self.gave_up = False
         """Whether a search found nothing for lack of budget, which proves nothing."""
         self._shortfalls: dict[tuple[Node, int], int] = {}
@@ -117,7 +116,8 @@ class RepairSearch:
 
     def _options(self, path: _Path, failing: dict[Node, int]) -> Iterator[_Option]:
         joint, place, route = path.joint, path.place, self._route
-        allowed = usable(joint, self._everything) if failing else self._everything
+        everything = self._alphabet.everything
+        allowed = usable(joint, everything) if failing else everything
         if allowed is None:
             return
         allowed, shortfall = alive(joint, allowed), sum(failing.values())

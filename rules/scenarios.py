@@ -55,9 +55,8 @@ def scenarios_of(rules: Sequence[Rule], solver: Solver) -> list[RuleScenario]:
     starts = [rule.automaton.start for rule in rules]
     possible = []
     for signs in product((True, False), repeat=len(uncertain)):
-        joint = RuleScenario(0, dict(zip(uncertain, signs, strict=True))).joint(
-            solver, starts, rules
-        )
+        scenario = RuleScenario(0, dict(zip(uncertain, signs, strict=True)))
+        joint = scenario.joint(solver, starts, rules)
         if joint is not None and solver.witness(joint) is not None:
             possible.append(signs)
     chances = _distribution(possible, list(uncertain.values()))

@@ -38,7 +38,6 @@ class Solver:
         surprise: SurpriseFunction = lambda _, __: 0,
     ) -> None:
         self.alphabet, self._surprise = alphabet, surprise
-        self.everything = (1 << len(alphabet.choices)) - 1
         self._rules = rules
         self._tables: dict[tuple[int, bool], TransitionTable] = {}
         by_form: dict[Hashable, TransitionTable] = {}
@@ -84,28 +83,25 @@ class Solver:
         self, joint: JointState, budget: int = WITNESS_BUDGET
     ) -> tuple[int, ...] | None:
         """A witness, if a short search finds one. Use it to try many sets of rules."""
-        moves = RepairSearch(self.alphabet, (), "", self._surprise).search(
-            joint, WITNESS_GREED, budget
-        )
+        repair = RepairSearch(self.alphabet, (), "", self._surprise)
+        moves = repair.search(joint, WITNESS_GREED, budget)
         return None if moves is None else tuple(move.choice for move in moves)
 
     def _viable(self, joint: JointState) -> int:
         """The choices after which the case can still comply."""
         if (witness := self.witness(joint)) is None:
             return 0
-        viable, doubtful = alive(joint, usable(joint, self.everything) or 0), 0
+        viable, spoils_witness = alive(joint, usable(joint, self.alphabet.everything) or 0), 0
         for node in joint:
-            doubtful |= sum(mask for to, mask in node.edges if not to.accepts(witness))
-        for choice in members(viable & doubtful):
+            spoils_witness |= sum(mask for to, mask in node.edges if not to.accepts(witness))
+        for choice in members(viable & spoils_witness):
             following = advance(joint, choice) or ()
             rest = list(witness)
             if choice in rest:
                 rest.remove(choice)
-            is_easy = all(node.accepts(rest) for node in following)
-            if (
-                not is_easy
-                and self.quick_witness(following, WITNESS_BUDGET + 2 * len(witness)) is None
-            ):
+            if all(node.accepts(rest) for node in following):
+                continue
+            if self.quick_witness(following, WITNESS_BUDGET + 2 * len(witness)) is None:
                 viable ^= 1 << choice
         return viable
 

@@ -9,8 +9,8 @@ from xml.etree.ElementTree import Element
 from floorcast.eventlog import FloorcastError
 from floorcast.rules.diagrams.bpmn_file import ACTIVITIES, BpmnFile, described, is_set, name_of
 from floorcast.rules.diagrams.labels import StepLabels
-from floorcast.rules.diagrams.token_game import EventHandler, FlowNode, TokenGame, reached
-from floorcast.rules.nets import Net, TooManyMarkings
+from floorcast.rules.diagrams.token_game import EventHandler, FlowNode, TokenGame
+from floorcast.rules.nets import Net, TooManyMarkings, reached
 
 MAX_NODES = 10_000  # with each call and each counted repeat written out
 MAX_DEPTH = 20  # of subprocesses and calls

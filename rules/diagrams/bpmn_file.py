@@ -7,11 +7,11 @@ from floorcast.eventlog import FloorcastError
 from floorcast.eventlog.messages.values import shown
 from floorcast.rules.diagrams.labels import StepLabels
 
-TASKS = (
+ACTIVITIES = (
     *("task", "userTask", "manualTask", "serviceTask", "scriptTask"),
     *("sendTask", "receiveTask", "businessRuleTask"),
+    *("callActivity", "subProcess", "transaction", "adHocSubProcess"),
 )
-ACTIVITIES = (*TASKS, "callActivity", "subProcess", "transaction", "adHocSubProcess")
 
 
 def name_of(element: Element) -> str:

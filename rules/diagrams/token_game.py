@@ -4,14 +4,14 @@ Tasks and caught events wait. All else happens at once, so a marking has tokens 
 waits, and at joins that lack some.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
 from math import inf
 from typing import Literal, NamedTuple
 
-from floorcast.rules.nets import MAX_MARKINGS, Net, TooManyMarkings, explore
+from floorcast.rules.nets import MAX_MARKINGS, Net, TooManyMarkings, explore, reached
 
 MAX_COUNTED = 2
 """Where tokens can pile up without end, any more than these count as many."""
@@ -227,14 +227,3 @@ def _without(tokens: Tokens, taken: Iterable[Token]) -> Iterator[Tokens]:
     for left in product(*lessened.values()):
         counts.update(zip(lessened, left, strict=True))
         yield tuple([pair for pair in counts.items() if pair[1]])
-
-
-def reached(arcs_of: Callable[[int], set[int]], origins: Iterable[int]) -> set[int]:
-    """The origins, and the nodes that arcs lead to from them."""
-    found = set(origins)
-    waiting = list(found)
-    while waiting:
-        new = arcs_of(waiting.pop()) - found
-        found |= new
-        waiting += new
-    return found
