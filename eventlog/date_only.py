@@ -8,6 +8,8 @@ from floorcast.eventlog.messages.schema import Event
 
 
 class DateOnly:
+    """Tells which events were booked by date alone, and when their day ends."""
+
     def __init__(self, log_format: LogFormat) -> None:
         self.activities = frozenset(log_format.date_only_activities)
         self._zone = ZoneInfo(log_format.timezone)
@@ -19,6 +21,6 @@ class DateOnly:
         return (event.start_timestamp or event.timestamp).astimezone(self._zone).time() == time()
 
     def end_of_day(self, event: Event) -> float:
-        """In epoch seconds."""
+        """The plant's next midnight after the event, in epoch seconds."""
         day = event.timestamp.astimezone(self._zone).date() + timedelta(days=1)
         return datetime.combine(day, time(), self._zone).timestamp()

@@ -86,10 +86,8 @@ def read_database(
 
 @contextmanager
 def opened(url: DatabaseUrl, text: str | None, password: SecretStr | None) -> Iterator[Query]:
-    text, advice = (
-        needed_query(text),
-        "The query must be one SELECT, which can stand within another",
-    )
+    text = needed_query(text)
+    advice = "The query must be one SELECT, which can stand within another"
     with connected(url, password, advice) as connection:
         if read_only := _READ_ONLY.get(connection.engine.name):
             connection.exec_driver_sql(read_only)

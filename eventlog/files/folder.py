@@ -26,21 +26,20 @@ _HIDDEN = re.compile(r"(?i)[.~].*|thumbs\.db|desktop\.ini")
 _MOST_NOTES = 20
 
 
-def list_exports(folder: Path, but: Location | None) -> tuple[list[Path], list[str]]:
-    """The folder's exports that hold anything, oldest first, and a note on what is none.
+def list_exports(folder: Path, excluded: Location | None) -> tuple[list[Path], list[str]]:
+    """The folder's exports that hold anything, oldest first, and a note on its other files.
 
-    `but` is where the orders are, since their file may lie among a log's exports, or the reverse.
+    `excluded` is for an orders file that lies among a log's exports, or the reverse.
     """
     paths = [p for p in sorted(folder.iterdir()) if not _HIDDEN.fullmatch(p.name)]
-    if isinstance(but, Path):
-        paths = [path for path in paths if path.resolve() != but.resolve()]
+    if isinstance(excluded, Path):
+        paths = [path for path in paths if path.resolve() != excluded.resolve()]
     exports = {
         path: path.stat() for path in paths if _EXPORT.fullmatch(path.name) and path.is_file()
     }
     others = [shown(path.name) for path in paths if path not in exports]
-    notes = [f"Left out {_some(others)}: only exports in the folder itself are read."] * bool(
-        others
-    )
+    note = f"Left out {_first_few(others)}: only exports in the folder itself are read."
+    notes = [note] if others else []
     # A copy of a folder has new times, so dates in the names count first.
     dates = {path: day_in_name(path.name) for path in exports}
     dates = dates if all(dates.values()) else {}
@@ -87,7 +86,7 @@ def read_exports(
         table.lines = table.lines.cast(pl.Int64) + first
         table.other_messages = [(first + line, each) for line, each in table.other_messages]
     whole = stacked([tables[number] for number in paths])
-    whole.notes = _gathered((paths[number].name, tables[number].notes) for number in paths)
+    whole.notes = _merged_notes((paths[number].name, tables[number].notes) for number in paths)
     return whole, learned
 
 
@@ -112,16 +111,16 @@ def stacked(tables: list[TextTable]) -> TextTable:
     return whole
 
 
-def _gathered(notes: Iterable[tuple[str, list[str]]]) -> list[str]:
+def _merged_notes(notes: Iterable[tuple[str, list[str]]]) -> list[str]:
     """Each note once, with the files that have it."""
     files = defaultdict(list)
     for name, own in notes:
         for note in own:
             files[note].append(name)
-    said = [f"{_some(names)}: {note}" for note, names in files.items()]
+    said = [f"{_first_few(names)}: {note}" for note, names in files.items()]
     more = len(said) - _MOST_NOTES
     return said[:_MOST_NOTES] + [f"There are {more:,} more notes on single files."] * (more > 0)
 
 
-def _some(names: list[str]) -> str:
+def _first_few(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")

@@ -34,7 +34,7 @@ from floorcast.eventlog.messages.schema import (
 from floorcast.eventlog.messages.values import NULLS, shown
 
 _AS_ROLES: dict[OrderField, Role] = {"case_id": "case_id", "timestamp": "timestamp", "due": "due"}
-_TWICE = (
+_ROWS_DISAGREE = (
     "an earlier row of this order says otherwise. Keep one row for the order, or name the column "
     "that tells its rows apart, with --order-column activity=NAME or timestamp=NAME"
 )
@@ -211,7 +211,7 @@ class OrderTable:
             read = self._fields.get_column(field, default=self._table.cells[self._columns[field]])
             rows, value = pl.DataFrame({"id": self._ids, "value": read}), pl.col("value")
             differs = rows.select(value != value.drop_nulls().first().over("id")).to_series()
-            self._refuse(differs.fill_null(False), field, _TWICE)
+            self._refuse(differs.fill_null(False), field, _ROWS_DISAGREE)
 
     def _refuse(self, rows: pl.Series, field: OrderField, reason: str) -> None:
         if rows.any():
@@ -315,7 +315,7 @@ def _route(steps: list[OrderFileRow]) -> Steps | None:
         # Only an outline has both 1.9 and 1.10.
         numbers = " ".join(row.sequence or "" for row in steps)
         is_outline = all(re.search(part, numbers) for part in (r"\.9\b", r"\.10\b"))
-        steps = sorted(steps, key=lambda row: _place(row.sequence or "", is_outline))
+        steps = sorted(steps, key=lambda row: _sequence_key(row.sequence or "", is_outline))
         placed = [(row.sequence, step) for row in steps for step in row.route or ()]
         repeats = groupby(placed, lambda each: (each[0], activity_of(each[1])))
         return [_agreed([step for _, step in same]) for _, same in repeats]
@@ -333,7 +333,7 @@ def _agreed(repeats: Steps) -> str | PlannedStep:
     return PlannedStep(name, resource, hours) if resource or hours else name
 
 
-def _place(sequence: str, is_outline: bool) -> tuple[list[float], str]:
+def _sequence_key(sequence: str, is_outline: bool) -> tuple[list[float], str]:
     """Sorts 9 before 10, 10 before 10A and 10.5, and 900 before 1.000."""
     sequence = _THOUSANDS_MARK.sub("", sequence).replace(",", ".")
     numbers = re.findall(r"\d+" if is_outline else r"\d+(?:\.\d+)?", sequence)

@@ -45,7 +45,7 @@ def with_orders(
             log = dataclasses.replace(log, order_columns=read.column_uses())
         notes += table.notes
     orders += _dated(list(rows.values()), log.frame, end, now, notes)
-    notes = [f"Orders file: {note}" for note in dict.fromkeys(notes + _doubts(orders, log.frame))]
+    notes = [f"Orders file: {note}" for note in dict.fromkeys(notes + _warnings(orders, log.frame))]
     events = log.frame["timestamp"].to_list()
     placed = log.other_messages + [(bisect(events, order.timestamp), order) for order in orders]
     placed.sort(key=lambda other: (other[0], other[1].timestamp))
@@ -88,17 +88,17 @@ def _dated(
     return messages
 
 
-def _doubts(orders: list[Order], events: pl.DataFrame) -> list[str]:
+def _warnings(orders: list[Order], events: pl.DataFrame) -> list[str]:
     """What suggests that a column was missed, or that the two files do not belong together."""
     if not orders:
         return ["It holds no orders."]
-    doubts = []
+    warnings = []
     if not any(order.due for order in orders):
-        doubts.append("No due date was found; --order-column due=NAME names its column.")
+        warnings.append("No due date was found; --order-column due=NAME names its column.")
     cases, activities = (set(events[role].unique()) for role in ("case_id", "activity"))
     if cases and cases.isdisjoint(order.case_id for order in orders):
-        doubts.append("No order is in the log; are the ids spelt alike?")
+        warnings.append("No order is in the log; are the ids spelt alike?")
     planned = {step for order in orders for step in order.activities()}
     if activities and planned and planned.isdisjoint(activities):
-        doubts.append("No planned step is in the log; are the operations named alike?")
-    return doubts
+        warnings.append("No planned step is in the log; are the operations named alike?")
+    return warnings

@@ -47,6 +47,7 @@ class PlannedHours:
         self._table, self._columns, self._format = table, columns, log_format
         self._has_quantity = has_quantity or bool(columns.quantity)
         self._readings: dict[str, dict[str, None]] = defaultdict(dict)
+        """By column, the ways in which its cells were read, as an ordered set."""
 
     def read(self, ids: pl.Series, is_step: pl.Series, is_done: pl.Series) -> list[float | None]:
         """Each row's hours. `is_done` marks the operations that are known to be done."""
@@ -54,7 +55,7 @@ class PlannedHours:
         parts: dict[str, list[list[Hours]]] = {part: [] for part in _PREFIXES}
         for time in self._columns.times:
             hours = self._hours(time, pieces)
-            if reason := self._no_plan(time, hours, ids, is_step, is_done):
+            if reason := self._reason_to_ignore(time, hours, ids, is_step, is_done):
                 hours = [each and UnclearTime(time.name, reason) for each in hours]
                 self._readings.pop(time.name, None)
             parts[time.part].append(hours)
@@ -65,7 +66,7 @@ class PlannedHours:
         runs = [self._cells(t.name).is_not_null() for t in self._columns.times if t.part == "run"]
         has_run = pl.select(pl.any_horizontal(is_step & False, *runs)).to_series()
         totals = list(map(self._total, *best, has_run))
-        self._note_doubts(totals, best, is_step)
+        self._note_unclear(totals, best, is_step)
         return [None if isinstance(t, UnclearTime) else round(t, 6) or None for t in totals]
 
     def column_uses(self) -> list[ColumnUse]:
@@ -96,7 +97,7 @@ class PlannedHours:
             return UnclearTime(times[0].name, f"it is over the limit of {MAX_STEP_HOURS:,} hours")
         return total
 
-    def _note_doubts(
+    def _note_unclear(
         self, totals: list[Hours], parts: list[list[Hours]], is_step: pl.Series
     ) -> None:
         """Gives every cause for which a step has no hours, so that all can be mended at once."""
@@ -112,7 +113,7 @@ class PlannedHours:
             )
             self._note(f"Read no planned hours from {place}: {cause.reason}.")
 
-    def _no_plan(
+    def _reason_to_ignore(
         self,
         time: TimeColumn,
         hours: list[Hours],
@@ -123,20 +124,20 @@ class PlannedHours:
         """Why a column whose name could be right may not be each operation's planned time."""
         if "setting" in time.meanings:
             return None
-        settle = _name_it(_PREFIXES[time.part], time.name, unit_in(time.meanings) or "hours")
+        remedy = _remedy(_PREFIXES[time.part], time.name, unit_in(time.meanings) or "hours")
         has_time = pl.Series(list(map(bool, hours)), dtype=pl.Boolean)
         done, ahead = (has_time.filter(is_step & rows) for rows in (is_done, ~is_done))
         # The share of those ahead that have a time is less than half that of those that are done.
         if not time.is_planned and 2 * ahead.sum() * len(done) < done.sum() * len(ahead):
-            return f"few operations have one until they are done, so it may be booked. {settle}"
+            return f"few operations have one until they are done, so it may be booked. {remedy}"
         steps = pl.DataFrame({"id": ids, "time": self._table.cells[time.name]}).filter(is_step)
         is_total = time.part == "whole" or "total" in time.meanings
         if is_total and steps.n_unique() == steps["id"].n_unique() < steps.height:
-            return f"all operations of an order have the same, so it may be the order's. {settle}"
+            return f"all operations of an order have the same, so it may be the order's. {remedy}"
         parts = {each.part for each in self._columns.times}
         may_lack_setup = time.part == "whole" and not time.meanings & {"total", "setup"}
         if may_lack_setup and parts == {"whole", "setup"}:
-            return f"it may or may not hold the setup. {settle}, or as run_hours if it does not"
+            return f"it may or may not hold the setup. {remedy}, or as run_hours if it does not"
         return None
 
     def _pieces(self, ids: pl.Series) -> list[tuple[float, float]]:
@@ -182,21 +183,21 @@ class PlannedHours:
         if not number > 0:
             return UnclearTime(time.name, "it is no length of time")
         if not unit:
-            settle = _name_it(prefix, time.name)
+            remedy = _remedy(prefix, time.name)
             if prefix == "run_" and "total" not in meanings:
-                settle += ", or as piece_hours or piece_minutes if it is for each piece"
-            return UnclearTime(time.name, f"its unit is not known to be hours or minutes. {settle}")
+                remedy += ", or as piece_hours or piece_minutes if it is for each piece"
+            return UnclearTime(time.name, f"its unit is not known to be hours or minutes. {remedy}")
         if is_per_piece:
             return self._for_pieces(time, number, unit, meanings, *pieces)
         if time.part == "run" and "total" not in meanings and pieces[0] != 1:
-            settle = f"{_name_it('piece_', time.name, unit)}, or as run_{unit} for the order"
+            remedy = f"{_remedy('piece_', time.name, unit)}, or as run_{unit} for the order"
             if self._has_quantity:
                 return UnclearTime(
-                    time.name, f"it may be for each piece or for the order. {settle}"
+                    time.name, f"it may be for each piece or for the order. {remedy}"
                 )
             self._note(
                 f"Read {shown(time.name)} as the whole order's run time, since nothing gives a "
-                f"quantity. Is it for each piece? {settle}."
+                f"quantity. Is it for each piece? {remedy}."
             )
         self._readings[time.name][f"{unit} for the whole order"] = None
         return number * UNITS[unit]
@@ -212,10 +213,10 @@ class PlannedHours:
     ) -> Hours:
         columns = self._columns
         if not quantity >= 0:
-            settle = (
+            remedy = (
                 "" if columns.quantity else ". Name its column with --order-column quantity=NAME"
             )
-            return UnclearTime(time.name, f"it is for each piece, and no quantity is given{settle}")
+            return UnclearTime(time.name, f"it is for each piece, and no quantity is given{remedy}")
         if "rate" in meanings:
             reading, hours = f"pieces per {unit.removesuffix('s')}", quantity / number * UNITS[unit]
         else:
@@ -223,9 +224,8 @@ class PlannedHours:
             reading, hours = f"{unit} for each {each}", quantity / base * number * UNITS[unit]
         if isnan(hours) or hours < 0:
             return UnclearTime(columns.base_quantity or time.name, "it is no quantity")
-        self._readings[time.name][f"{reading}, for the quantity in {shown(columns.quantity)}"] = (
-            None
-        )
+        reading += f", for the quantity in {shown(columns.quantity)}"
+        self._readings[time.name][reading] = None
         return hours
 
     def _note(self, note: str) -> None:
@@ -276,7 +276,7 @@ def _first_clear(*times: Hours) -> Hours:
     return next((t for t in given if not isinstance(t, UnclearTime)), given[0] if given else 0.0)
 
 
-def _name_it(prefix: str, column: str, unit: str | None = None) -> str:
+def _remedy(prefix: str, column: str, unit: str | None = None) -> str:
     """The setting that settles what a column holds."""
     other = "" if unit else f" or {prefix}minutes"
     return f"Name it with --order-column {prefix}{unit or 'hours'}={shown(column)}{other}"

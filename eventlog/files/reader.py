@@ -29,11 +29,7 @@ from floorcast.eventlog.files.orders import with_orders
 from floorcast.eventlog.files.overlaps import drop_superseded, identify_rows
 from floorcast.eventlog.files.table import TextTable, unused_name
 from floorcast.eventlog.location import DatabaseUrl, Location, locate
-from floorcast.eventlog.log_format import (
-    REQUIRED_ROLES,
-    ROLES,
-    LogFormat,
-)
+from floorcast.eventlog.log_format import REQUIRED_ROLES, ROLES, LogFormat
 from floorcast.eventlog.messages.names import JOINED, name_key, roles_named
 from floorcast.eventlog.messages.schema import Order, OtherMessage
 from floorcast.eventlog.messages.translator import Translator
@@ -53,10 +49,8 @@ def read_log(
     With None for a source, the Log has only the orders of the format's orders file.
     """
     location = locate(source) if isinstance(source, str | PathLike | DatabaseUrl) else None
-    chosen, learned = (
-        with_orders_located(log_format or LogFormat(), location),
-        learned or LogFormat(),
-    )
+    chosen = with_orders_located(log_format or LogFormat(), location)
+    learned = learned or LogFormat()
     merged = chosen.over(learned)
     if location:
         with naming(location):
@@ -122,8 +116,8 @@ def _read_located(location: Location, chosen: LogFormat, learned: LogFormat) -> 
     return interpret(table, chosen, learned)
 
 
-def _exports(folder: Path, but: Location | None, notes: list[str]) -> list[Path]:
-    paths, left_out = list_exports(folder, but)
+def _exports(folder: Path, excluded: Location | None, notes: list[str]) -> list[Path]:
+    paths, left_out = list_exports(folder, excluded)
     if not paths:
         raise FloorcastError(" ".join(["the folder holds no export.", *left_out]))
     notes += left_out

@@ -17,9 +17,7 @@ _STEPS = 8
 
 
 def describe(
-    log: Log,
-    calendar: Calendar | None = None,
-    keep_attributes: Collection[str] = (),
+    log: Log, calendar: Calendar | None = None, keep_attributes: Collection[str] = ()
 ) -> str:
     """A log's size and period, each column's role, the usual routes, and what is left out."""
     traces, zone = log.traces(), log.format.timezone
@@ -37,8 +35,8 @@ def describe(
         sections[""].append(f"{availability:,} availability messages")
     sections["Columns"] = _aligned(list(_columns(log, hindsight)))
     sections["Columns of the orders file"] = _aligned(log.order_columns)
-    sections["Routes"] = list(_routes(traces)) if traces else []
     if traces:
+        sections["Routes"] = list(_routes(traces))
         sections["End rule"] = list(end_rules(traces, log.format))
         sections["Activities"] = list(activity_mapping(traces, log.format))
     if by_date := ", ".join(map(shown, log.format.date_only_activities)):

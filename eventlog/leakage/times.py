@@ -14,8 +14,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from floorcast.eventlog.arrays import Floats, Ints
-from floorcast.eventlog.calendar import Calendar, Weekday
-from floorcast.eventlog.durations import DAY, as_datetime
+from floorcast.eventlog.calendar import EPOCH_WEEKDAY, Calendar, Weekday
+from floorcast.eventlog.durations import DAY, HOUR, WEEK, as_datetime
 from floorcast.eventlog.leakage.agreement import (
     MIN_EVIDENCE,
     MOSTLY,
@@ -30,11 +30,11 @@ from floorcast.eventlog.leakage.agreement import (
 from floorcast.eventlog.leakage.sample import SampledColumn, StepSample
 from floorcast.eventlog.messages.schema import Value
 
-UNITS = (0.001, 1, 60, 3600, DAY, 7 * DAY)
+UNITS = (0.001, 1, 60, HOUR, DAY, WEEK)
 MAX_MILESTONES = 20
 MAX_CLASSES = 6
 PERIODS = ("month", "week")
-SPREADSHEET_1970 = 25_569
+SPREADSHEET_1970 = 25_569  # A spreadsheet gives this number to 1 January 1970.
 
 
 class TimeLeaks:
@@ -49,10 +49,9 @@ class TimeLeaks:
         self._now = self._wall(trace[at].timestamp for trace, at in steps)
         self._next = self._wall(trace[at + 1].timestamp for trace, at in steps)
         self._end = self._wall(trace[-1].timestamp for trace in traces)[case]
-        first = self._wall(trace[0].timestamp for trace in traces)[case]
+        self._first = first = self._wall(trace[0].timestamp for trace in traces)[case]
         begun = self._wall(min(e.start_timestamp or e.timestamp for e in t) for t in traces)[case]
         self._due = self._wall(trace[0].due for trace in traces)[case]
-        self._first = first
 
         spans = [
             ("how long the case took", first, self._end),
@@ -224,20 +223,20 @@ def _is_duration(values: Floats, seconds: Floats, planned: bool) -> bool:
 
 def _periods(moments: Floats) -> dict[str, Ints]:
     months = moments.astype("datetime64[s]").astype("datetime64[M]").astype(np.intp)
-    weeks = (moments // DAY + 3) // 7  # from Monday
+    weeks = (moments // DAY + EPOCH_WEEKDAY) // 7  # Weeks begin on Monday.
     return {"month": months - months.min(), "week": (weeks - weeks.min()).astype(np.intp)}
 
 
 def _weekdays(moments: Floats) -> Floats:
     """How many days from Monday to Friday lie before each moment's date."""
-    weeks, day = np.divmod(moments // DAY + 3, 7)
+    weeks, day = np.divmod(moments // DAY + EPOCH_WEEKDAY, 7)
     return np.asarray(5 * weeks + np.minimum(day, 5))
 
 
 def _usual_hours(moments: Floats) -> Calendar:
     """The days and hours in which the plant books its steps."""
-    hours = np.bincount((moments % DAY // 3600).astype(np.intp), minlength=24)
-    days = np.bincount(((moments // DAY + 3) % 7).astype(np.intp), minlength=7)
+    hours = np.bincount((moments % DAY // HOUR).astype(np.intp), minlength=24)
+    days = np.bincount(((moments // DAY + EPOCH_WEEKDAY) % 7).astype(np.intp), minlength=7)
     return Calendar(
         shifts=tuple(f"{h}:00-{h + 1}:00" for h in np.flatnonzero(hours > hours.max() / 10)),
         working_days=tuple(get_args(Weekday)[d] for d in np.flatnonzero(days > days.max() / 10)),

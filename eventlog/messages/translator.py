@@ -11,13 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from floorcast.eventlog.errors import MessageError
-from floorcast.eventlog.log_format import (
-    REQUIRED_ROLES,
-    ROLES,
-    TIME_ROLES,
-    LogFormat,
-    Role,
-)
+from floorcast.eventlog.log_format import REQUIRED_ROLES, ROLES, TIME_ROLES, LogFormat, Role
 from floorcast.eventlog.messages.changes import (
     booking_of,
     check_decimals,

@@ -66,23 +66,16 @@ _NAMES: dict[OrderField, str] = {
     "step_status": "operationstatus opstatus stepstatus operationstate vorgangsstatus",
 }
 _USUAL = {field: names.split() for field, names in _NAMES.items()}
-_ANY_STATUS = ["status", "systemstatus", "state", "sttxt", "statustext", "statusdescription"]
-_ANY_STATUS += [
-    "sysstatus",
-    "currentstatus",
-    "statuscode",
-    "zustand",
-    "statut",
-    "etat",
-    "estado",
-    "stato",
+_ANY_STATUS = [
+    *("status", "systemstatus", "state", "sttxt", "statustext", "statusdescription", "sysstatus"),
+    *("currentstatus", "statuscode", "zustand", "statut", "etat", "estado", "stato"),
 ]
 """Beside operations, these may name the status of the order or of each operation."""
 _AS_IN_A_LOG: dict[OrderField, Role] = {"case_id": "case_id", "due": "due", "activity": "activity"}
 _SEQUENCE = re.compile("(?<!con)seq|folge")
 _DUE = re.compile("(?<!over)due|deadline|promis")
 _END = re.compile("^(?:end|finish|completion)(?:date)?$")
-_PLACE = re.compile(r"(?i)(?:op\W?)?\d+(?:[.,]\d+)?[a-z]?")
+_SEQUENCE_NUMBER = re.compile(r"(?i)(?:op\W?)?\d+(?:[.,]\d+)?[a-z]?")
 _CODE = re.compile("(?:id|code|key|type)$")
 _BETWEEN_STEPS = re.compile(r"->|[>;|\n\u2192]")
 
@@ -91,7 +84,7 @@ def order_fields_named(names: Sequence[str | None]) -> int:
     """How many of an order's fields these names could fill, which tells a header."""
     given = list(filter(None, names))
     named = [field for field in ORDER_FIELDS if any(_rank(field, name) for name in given)]
-    return len(named) + any(_place(_ANY_STATUS, name) for name in given)
+    return len(named) + any(_rank_among(_ANY_STATUS, name) for name in given)
 
 
 def _keys(name: str) -> list[str]:
@@ -99,7 +92,7 @@ def _keys(name: str) -> list[str]:
     return [name_key(name), name_key(re.sub(r"^.*[/.](?=\w)|\s*[(\[].*[)\]]$", "", name))]
 
 
-def _place(usual: list[str], name: str, role: Role | None = None) -> Rank | None:
+def _rank_among(usual: list[str], name: str, role: Role | None = None) -> Rank | None:
     """How usual the name is. A log's names for the `role` come before the others."""
     for form, key in enumerate(_keys(name)):
         if role and (place := rank(role, key)) is not None:
@@ -110,7 +103,7 @@ def _place(usual: list[str], name: str, role: Role | None = None) -> Rank | None
 
 
 def _rank(field: OrderField, name: str) -> Rank | None:
-    return _place(_USUAL[field], name, _AS_IN_A_LOG.get(field))
+    return _rank_among(_USUAL[field], name, _AS_IN_A_LOG.get(field))
 
 
 class OrderColumnFinder:
@@ -241,7 +234,7 @@ class OrderColumnFinder:
         return [cells for cells in self._free() if words.search(name_key(cells.name))]
 
     def _any_statuses(self) -> list[pl.Series]:
-        return self._by_rank({c.name: _place(_ANY_STATUS, c.name) for c in self._free()})
+        return self._by_rank({c.name: _rank_among(_ANY_STATUS, c.name) for c in self._free()})
 
     def _by_rank(self, ranks: Mapping[str, Rank | None]) -> list[pl.Series]:
         ranked = {name: place for name, place in ranks.items() if place}
@@ -307,10 +300,10 @@ class OrderColumnFinder:
         numbered = [
             cells
             for cells in self._named("activity")
-            if _holds_places(cells) and not _CODE.search(name_key(cells.name))
+            if _holds_sequence_numbers(cells) and not _CODE.search(name_key(cells.name))
         ]
         named = self._matching(_SEQUENCE) + self._named("sequence")
-        named = [cells for cells in named if _holds_places(cells)]
+        named = [cells for cells in named if _holds_sequence_numbers(cells)]
         others = [
             cells
             for cells in self._free()
@@ -335,9 +328,9 @@ def _holds_days(cells: pl.Series) -> bool:
     return holds_dates(cells, numbers_too=True)
 
 
-def _holds_places(cells: pl.Series) -> bool:
+def _holds_sequence_numbers(cells: pl.Series) -> bool:
     """Whether these could be places in a routing, such as 0020, 20A or OP20."""
-    return all(map(_PLACE.fullmatch, sample_values(cells)))
+    return all(map(_SEQUENCE_NUMBER.fullmatch, sample_values(cells)))
 
 
 def _counts_rows(cells: pl.Series, ids: pl.Series, by: int) -> bool:

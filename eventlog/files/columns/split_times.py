@@ -25,7 +25,7 @@ def holds_clocks(column: pl.Series) -> bool:
     if is_named and all(map(_BARE_CLOCK.fullmatch, values)) and any(map(_is_early, values)):
         return True
     if is_named and all(map(_FRACTION.fullmatch, values)) and any(len(v) > 7 for v in values):
-        return True  # of a day: hours worked would have fewer decimals
+        return True  # These are fractions of a day. Hours worked would have fewer decimals.
     return sum(bool(_CLOCK.fullmatch(value)) for value in values) > len(values) / 2
 
 
@@ -77,11 +77,9 @@ def _stem(name: str) -> str:
 
 
 def _holds_days(column: pl.Series) -> bool:
-    if any(
-        re.search(r"\d:\d", re.sub(r"00:00(:00)?", "", value)) for value in sample_values(column)
-    ):
+    times = (re.sub(r"00:00(:00)?", "", value) for value in sample_values(column))
+    if any(re.search(r"\d:\d", time) for time in times):
         return False
-    named_so = rank("timestamp", column.name) is not None or _stem(column.name) != name_key(
-        column.name
-    )
-    return holds_dates(column, numbers_too=named_so)
+    name = column.name
+    names_a_time = rank("timestamp", name) is not None or _stem(name) != name_key(name)
+    return holds_dates(column, numbers_too=names_a_time)
