@@ -6,8 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from floorcast.cli.console import showing_progress
-from floorcast.cli.evaluate import check_reports, write_reports
-from floorcast.cli.options import Config, Device, KeepAttributes, LogPath, Rules, assignments
+from floorcast.cli.evaluate import write_reports
+from floorcast.cli.options import (
+    Config,
+    Device,
+    KeepAttributes,
+    LogPath,
+    Rules,
+    assignments,
+    check_reports,
+)
 from floorcast.cli.reading import Reading, reads_log
 
 if TYPE_CHECKING:
@@ -50,14 +58,15 @@ def backtest(
         raise eventlog.FloorcastError(
             "--model brings its own settings; leave out --preset and --set"
         )
-    shape = models.preset(preset or "default", **assignments(overrides, "--set", may_be_empty=True))
-    check_reports(json, html, [log, config, settings.rules, settings.orders])
+    changes = assignments(overrides, "--set", may_be_empty=True)
+    model_config = models.preset(preset or "default", **changes)
+    check_reports([json, html], [log, config, settings.rules, settings.orders])
     card = models.load_model(model, "cpu").card if model else None
     if card:
         settings.floor = settings.floor or card.floor_settings
-        shape, settings.calendar = card.config, settings.calendar or card.calendar
+        model_config, settings.calendar = card.config, settings.calendar or card.calendar
     history = eventlog.read_log(log, settings, card.log_format if card else None)
-    result = backtest_with_progress(history, settings, config=shape, seed=seed)
+    result = backtest_with_progress(history, settings, config=model_config, seed=seed)
     print(*result.summary, "\n".join(result.notes), sep="\n\n")
     write_reports({json: result.json, html: lambda: html_report(result, log.name).encode()})
     if model:
@@ -68,8 +77,7 @@ def backtest(
 def backtest_with_progress(log: "Log", settings: "Settings", **options: Any) -> "Backtest":
     from floorcast.stream.backtest import playing
 
-    steps = log.frame["activity"]
-    rulebook = settings.rulebook(log.format, steps)
+    rulebook = settings.rulebook(log.format, log.frame["activity"])
     with showing_progress("Splitting the log") as progress:
         return playing.backtest(
             log,

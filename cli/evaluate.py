@@ -15,11 +15,9 @@ from floorcast.cli.options import (
     LogPath,
     Rules,
     assignments,
-    check_outputs,
+    check_reports,
 )
 from floorcast.cli.reading import Reading, reads_log
-from floorcast.eventlog.errors import FloorcastError
-from floorcast.eventlog.location import Location
 
 if TYPE_CHECKING:
     from floorcast.training.evaluation import Evaluation
@@ -69,36 +67,28 @@ def evaluate(
     settings = load_settings(
         config, rules=rules, device=device, keep_attributes=keep_attribute, **reading
     )
-    check_reports(json, html, [log, config, settings.rules, settings.orders])
+    check_reports([json, html], [log, config, settings.rules, settings.orders])
     history = read_log(log, settings)
-    from floorcast.training.evaluation import html_report
+    from floorcast.training.evaluation import evaluate, html_report
 
-    steps = history.frame["activity"]
-    choices = {"presets": preset, "samples": sample, "samplers": sampler}
-    evaluation = _evaluate_with_progress(
-        history,
-        **{name: given for name, given in choices.items() if given},
-        overrides=assignments(overrides, "--set", may_be_empty=True),
-        split=split,
-        rules=settings.rulebook(history.format, steps),
-        decoding=settings,
-        seed=seed,
-        device=settings.device,
-        calendar=settings.calendar,
-        floor_settings=settings.floor,
-        keep_attributes=settings.keep_attributes,
-    )
+    changes = assignments(overrides, "--set", may_be_empty=True)
+    rulebook = settings.rulebook(history.format, history.frame["activity"])
+    choices: dict[str, Any] = {"presets": preset, "samples": sample, "samplers": sampler}
+    with showing_progress("Scoring the baselines") as progress:
+        evaluation = evaluate(
+            history,
+            **{name: given for name, given in choices.items() if given},
+            overrides=changes,
+            split=split,
+            rules=rulebook,
+            decoding=settings,
+            seed=seed,
+            progress=lambda name, done, total: progress.update(f"Training {name}", done, total),
+            **settings.training_options(),
+        )
     print(*evaluation.notes, sep="\n")
     _show(evaluation, by_prefix)
     write_reports({json: evaluation.json, html: lambda: html_report(evaluation, log.name).encode()})
-
-
-def check_reports(json: Path | None, html: Path | None, inputs: list[Location | None]) -> None:
-    """Refuses a report that cannot be written before the training, which may take hours."""
-    check_outputs([json, html], inputs)
-    for path in filter(None, (json, html)):
-        if not path.parent.is_dir():
-            raise FloorcastError(f"cannot write {path}: there is no folder {path.parent}")
 
 
 def write_reports(reports: dict[Path | None, Callable[[], bytes]]) -> None:
@@ -107,17 +97,6 @@ def write_reports(reports: dict[Path | None, Callable[[], bytes]]) -> None:
         if path:
             path.write_bytes(make())
             print(f"Wrote {path}")
-
-
-def _evaluate_with_progress(log: Any, **options: Any) -> "Evaluation":
-    from floorcast.training import evaluation
-
-    with showing_progress("Scoring the baselines") as progress:
-
-        def show(name: str, done: int, total: int) -> None:
-            progress.update(f"Training {name}", done, total)
-
-        return evaluation.evaluate(log, progress=show, **options)
 
 
 def _show(evaluation: "Evaluation", by_prefix: bool) -> None:

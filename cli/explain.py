@@ -67,8 +67,7 @@ def explain(
     for note in history.notes:
         print(note, file=sys.stderr)
     events, _, steps, all_steps, messages = models.case_moment(trained, history, case, after)
-    plant_steps = trained.card.vocabulary.activities
-    rulebook = settings.rulebook(history.format, plant_steps)
+    rulebook = settings.rulebook(history.format, trained.card.vocabulary.activities)
     engine = Engine(trained, settings, settings, rulebook)
     questions = questions_after(engine, messages, history)
     answer: Explanation | Comparison

@@ -18,7 +18,7 @@ from floorcast.cli.options import (
     ModelOption,
     Rules,
     assignments,
-    check_outputs,
+    check_reports,
 )
 from floorcast.cli.reading import Reading, reads_log
 from floorcast.cli.replay import REPLAYING, engine_and_log
@@ -88,10 +88,7 @@ def forecast(
     if scenario and (quotes or suggests):
         raise FloorcastError("quotes and suggestions are for the floor as it is; drop --scenario")
     settings = load_settings(config, rules=rules, decoder=decoder, device=device, **reading)
-    check_outputs([output, centres], [log, config, settings.rules, settings.orders, scenario])
-    for path in filter(None, [output, centres]):
-        if not path.parent.is_dir():
-            raise FloorcastError(f"cannot write {path}: there is no folder {path.parent}")
+    check_reports([output, centres], [log, config, settings.rules, settings.orders, scenario])
     settings.retained_cases = sys.maxsize  # A dormant order must keep its history.
     engine, history = engine_and_log(log, model, settings)
     messages = _read_scenario(scenario, engine) if scenario else []

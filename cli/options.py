@@ -64,3 +64,11 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Location | No
                 f"writing {path} would overwrite an input or another output; name different files"
             )
         taken.add(path.resolve())
+
+
+def check_reports(outputs: list[Path | None], inputs: Iterable[Location | None]) -> None:
+    """Also refuses a missing folder, since the work before the writing may take hours."""
+    check_outputs(outputs, inputs)
+    for path in filter(None, outputs):
+        if not path.parent.is_dir():
+            raise FloorcastError(f"cannot write {path}: there is no folder {path.parent}")

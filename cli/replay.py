@@ -108,8 +108,7 @@ def engine_and_log(log: Location, model: str, settings: "Settings") -> tuple["En
 
     trained = load_model(model, settings.device)
     history = read_log(log, settings, trained.log_format)
-    plant_steps = trained.card.vocabulary.activities
-    rulebook = settings.rulebook(history.format, plant_steps)
+    rulebook = settings.rulebook(history.format, trained.card.vocabulary.activities)
     for name in rulebook.unknown_names(trained.card.vocabulary) if rulebook else ():
         note(f"{settings.rules}: {name}")
     for text in history.notes:

@@ -38,6 +38,15 @@ class Settings(BaseSettings, EngineSettings, KafkaSettings, ServerSettings, Trai
     rules: Path | None = None
     """The file of the plant's rules: Declare, PNML or BPMN."""
 
+    def training_options(self) -> dict[str, Any]:
+        """The settings that training takes, under the names of its parameters."""
+        return {
+            "device": self.device,
+            "calendar": self.calendar,
+            "floor_settings": self.floor,
+            "keep_attributes": self.keep_attributes,
+        }
+
     def rulebook(self, log_format: LogFormat, steps: Iterable[str]) -> "Rulebook | None":
         """The compiled `rules`, if there are any. `steps` are the plant's activities."""
         from floorcast.rules import load_rules

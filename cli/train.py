@@ -54,20 +54,17 @@ def train(
 
     settings = load_settings(config, device=device, keep_attributes=keep_attribute, **reading)
     changes = assignments(overrides, "--set", may_be_empty=True)
-    shape = models.preset(preset, **changes)
+    model_config = models.preset(preset, **changes)
     store = models.ModelStore(out)  # A URL that cannot be opened is refused before the long part.
     history = read_log(log, settings)
     trained = train_with_progress(
         history,
-        config=shape,
-        rivals=training.random_configs(shape, search, seed, fixed=changes),
+        config=model_config,
+        rivals=training.random_configs(model_config, search, seed, fixed=changes),
         sample=sample,
         sampler=sampler,
         seed=seed,
-        device=settings.device,
-        calendar=settings.calendar,
-        floor_settings=settings.floor,
-        keep_attributes=settings.keep_attributes,
+        **settings.training_options(),
     )
     version = models.save_model(trained.model, out)
     print(*history.notes, *trained.notes, sep="\n")

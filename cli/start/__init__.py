@@ -1,5 +1,6 @@
 """`floorcast start`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -27,8 +28,6 @@ def start(
 
     Run it again, and it goes on where it was.
     """
-    from pathlib import Path
-
     import filelock
 
     check_outputs([folder / SETUP], [log])

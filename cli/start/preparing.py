@@ -49,13 +49,7 @@ def prepare(place: Location, folder: Path, reading: Reading) -> None:
         log = _read_and_choose(place, folder, reading)
         settings, setup = settings_in(folder, **reading), None
         print("2/4 Learning from it", flush=True)
-        trained = train_with_progress(
-            log,
-            device=settings.device,
-            calendar=settings.calendar,
-            keep_attributes=settings.keep_attributes,
-            floor_settings=settings.floor,
-        )
+        trained = train_with_progress(log, **settings.training_options())
         say(*trained.notes, *[FAR_WORSE] * trained.is_far_worse_than_naive)
         if has_work_centres(trained):
             say(LIST_CENTRES)
