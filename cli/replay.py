@@ -84,7 +84,7 @@ def replay(
                 daily_file.writelines(map(lines, days.after(step)))
             backtest.add(step.alerts, step.changed)
             inputs.add(step.input_stats)
-            show_rejections(step.rejections, predicted + rejected + repeated, rejected)
+            show_rejections(step.rejections, progress.done, rejected)
             predicted += len(step.predictions)
             alerted += len(step.alerts)
             rejected += len(step.rejections)

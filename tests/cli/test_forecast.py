@@ -232,3 +232,12 @@ def test_a_wrong_scenario_names_its_file_and_writes_nothing(run, shop_events, tm
     refused = run("forecast", shop_events[:5], "--scenario", scenario)
     assert "scenario.jsonl: message 1: case_id: no open order" in str(refused.exception)
     assert not (tmp_path / "out.jsonl").exists()
+
+
+@pytest.mark.parametrize("command", ["forecast", "replay"])
+def test_a_rejection_is_numbered_among_all_messages(run, shop_events, command):
+    events = shop_events[:2100]
+    first, last = events[0].timestamp, events[-1].timestamp
+    closure = Availability(first, False, first, first + DAY)
+    done = run(command, [closure, *events, Void("nobody", last + DAY, "nothing")])
+    assert "rejected event 2102: " in done.stderr
