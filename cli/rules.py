@@ -42,6 +42,8 @@ def check(
     from floorcast.training.rule_checking import check_rules
 
     history, traces, unfinished = _read(log, model, config, reading)
+    if not traces:
+        raise FloorcastError(f"{log} holds no case to check; export some steps")
     steps = (event.activity for trace in traces for event in trace)
     rulebook = load_rules(file, history.format, steps)
     _show(check_rules(traces, unfinished, rulebook, history.format))

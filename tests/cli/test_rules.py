@@ -77,3 +77,11 @@ def test_serve_takes_up_a_changed_file_and_keeps_its_rules_past_a_broken_one(mod
         path.write_text("Absence[Turning]")
         until(lambda: "rule_violated" in server.http.get("/alerts").text)
         assert states() == {"Absence[Turning]": "violated"}
+
+
+def test_an_empty_log_is_refused_in_words(tmp_path):
+    log, path = tmp_path / "log.csv", tmp_path / "rules.decl"
+    log.write_text("case_id,activity,timestamp\n")
+    path.write_text("Absence[Saw]")
+    assert "holds no case to check" in floorcast("rules", "check", log, path).stderr
+    assert "error: no rule holds" in floorcast("rules", "mine", log).stderr
