@@ -48,13 +48,13 @@ def publish(
     import asyncio
 
     from floorcast.cli.settings import load_settings
-    from floorcast.eventlog import FloorcastError, read_log
+    from floorcast.eventlog import FloorcastError, LogFormat, read_log
+    from floorcast.eventlog.messages.dates import UNKNOWN_ZONE
     from floorcast.stream.kafka.log_format import announced_format
     from floorcast.stream.publish import (
         outgoing,
         publish_to_kafka,
         publish_to_server,
-        read_without_model,
         server_format,
     )
 
@@ -81,9 +81,7 @@ def publish(
     if state:
         _follow(settings, state, learned, url, token)
         return
-    history = (
-        read_log(source, settings, learned) if learned else read_without_model(source, settings)
-    )
+    history = read_log(source, settings, learned or LogFormat(timezone=UNKNOWN_ZONE))
     if not learned:
         print(NO_WORKER_YET, file=sys.stderr)
     for note in history.notes:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from floorcast.eventlog.errors import MessageError
 from floorcast.eventlog.log_format import TIME_ROLES, LogFormat, Role
-from floorcast.eventlog.messages.dates import read_date
+from floorcast.eventlog.messages.dates import UNKNOWN_ZONE, ZoneNeeded, read_date
 from floorcast.eventlog.messages.envelopes import INSERT, SNAPSHOT, UPDATE, RowChange
 from floorcast.eventlog.messages.field_map import FieldMap
 from floorcast.eventlog.messages.names import REVERSED, REVERSED_COUNTER, field_key
@@ -69,6 +69,8 @@ def check_local_times(row: FlatRecord, field_map: FieldMap, log_format: LogForma
     # A log's reader may yet take any column for the timestamp.
     for path in times if field_map.column("timestamp") else row:
         if type(count := row.get(path)) is int and _counts_milliseconds_or_less(count):
+            if log_format.timezone == UNKNOWN_ZONE:
+                raise ZoneNeeded
             raise MessageError(
                 path,
                 f"{count} could be a time in UTC or in {log_format.timezone}. "

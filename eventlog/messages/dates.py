@@ -6,9 +6,12 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from floorcast.eventlog.durations import DAY, EPOCH
+from floorcast.eventlog.errors import FloorcastError
 
 YEARS = range(1901, 2200)
 """Outside these years a date is a typo or a database's stand-in for none, such as 9999-12-31."""
+UNKNOWN_ZONE = "Factory"
+"""The time zone database's name for a zone that nobody has set. No local time is read in it."""
 
 _MONTHS = {
     start: number
@@ -83,6 +86,14 @@ class AmbiguousDate(ValueError):
     """Either of two numbers could be the month."""
 
 
+class ZoneNeeded(FloorcastError):
+    def __init__(self) -> None:
+        super().__init__(
+            "some times have no offset, and no worker has run here yet to tell the model's time "
+            "zone. Nothing was sent. Start a worker first, or give the zone with --timezone"
+        )
+
+
 def read_date(text: str, day_first: bool | None) -> datetime:
     """The date that a text spells, naive unless it has an offset. Raises ValueError otherwise."""
     if _ISO.fullmatch(text):
@@ -130,6 +141,8 @@ def instants(moment: datetime, zone: ZoneInfo) -> tuple[datetime, datetime]:
     """
     if moment.tzinfo:
         return moment, moment
+    if zone.key == UNKNOWN_ZONE and moment.year in YEARS:
+        raise ZoneNeeded
     as_utc = datetime.combine(moment, moment.time(), UTC)
     first = as_utc - (zone.utcoffset(moment) or _NO_TIME)
     last = as_utc - (zone.utcoffset(moment.replace(fold=1)) or _NO_TIME)

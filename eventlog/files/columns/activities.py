@@ -4,7 +4,7 @@ from datetime import time
 
 import polars as pl
 
-from floorcast.eventlog.files.columns.times import may_be_midnight
+from floorcast.eventlog.files.columns.times import may_be_midnight, polars_zone
 from floorcast.eventlog.log_format import LogFormat
 
 # A machine that runs through the night also begins a booking at midnight, but only now and then.
@@ -32,7 +32,7 @@ def date_only_activities(frame: pl.DataFrame, timezone: str) -> list[str]:
     begins = pl.col("begins")
     midnights = (
         rows.filter(may_be_midnight(rows["begins"]))
-        .filter(begins.dt.convert_time_zone(timezone).dt.time() == time())
+        .filter(begins.dt.convert_time_zone(polars_zone(timezone)).dt.time() == time())
         .group_by("activity")
         .agg(bookings=pl.len(), days=begins.n_unique())
         .filter(pl.col("days") >= _MIN_DAYS)

@@ -12,6 +12,7 @@ from floorcast.eventlog.files.table import TextTable
 from floorcast.eventlog.messages.dates import (
     DAY_AND_MONTH,
     PAST_THE_HOUR,
+    UNKNOWN_ZONE,
     YEARS,
     AmbiguousDate,
     end_of_due_day,
@@ -75,6 +76,11 @@ def may_be_midnight(times: pl.Series) -> pl.Series:
     return (times.dt.epoch("us") % (900 * 10**6) == 0).fill_null(False)
 
 
+def polars_zone(timezone: str) -> str:
+    """Polars has no name for the unknown zone, whose offset is that of UTC."""
+    return "UTC" if timezone == UNKNOWN_ZONE else timezone
+
+
 def read_times(column: pl.Series, day_first: bool | None, zone: ZoneInfo) -> pl.DataFrame:
     """For each cell: its `first` and `last` possible instant, and if its day is `ambiguous`."""
     example = column.drop_nulls().first()
@@ -135,7 +141,7 @@ def with_whole_days(
 ) -> pl.Series:
     """Due dates that name no time of day, moved to the end of theirs."""
     moments = dues.filter(may_be_midnight(dues)).unique()
-    local = moments.dt.convert_time_zone(zone.key)
+    local = moments.dt.convert_time_zone(polars_zone(zone.key))
     early = moments.filter(local.dt.hour() <= 1)  # some zones skip a midnight
     texts = cells.filter(dues.is_in(early.implode())).unique()
     ends = [end_of_due_day(text, read_date(text, day_first), zone) for text in texts]
