@@ -3,7 +3,7 @@ from math import inf, isnan, nan
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from floorcast.eventlog import Calendar
@@ -37,13 +37,17 @@ def open_hours(given_periods, own_step):
     for start, length, available in given_periods:
         is_open[start : start + length] = [available] * length
         is_declared[start : start + length] = [not available] * length
-    if own_step is not None and not is_open[own_step] and not is_declared[own_step]:
+    # A step at closing time belongs to the shift that has just ended, and opens none.
+    if own_step is not None and not (
+        is_open[own_step] or is_open[own_step - 1] or is_declared[own_step]
+    ):
         for hour in range(own_step, own_step + 8):
             is_open[hour] = not is_declared[hour]
     return is_open, is_declared
 
 
 @settings(max_examples=150)
+@example([], 4 * 24 + 16, 0, [1])
 @given(periods, hours, st.none() | st.integers(0, 10), st.lists(st.integers(1, 200), min_size=1))
 def test_work_and_dates_agree_with_a_count_hour_by_hour(given_periods, start, silence, halves):
     own_step = None if silence is None else max(start - silence, 0)
