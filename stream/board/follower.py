@@ -74,15 +74,8 @@ class RankingFollower:
     async def _follow(self) -> None:
         records, threshold, self._work_seconds = self._records, self._late_threshold, 0
         records.clock()  # This refuses while the records are not whole.
-        changed, revision = [], self._revision
-        async for page in self._sliced(records.changes(revision, RECORDS_A_SLICE)):
-            changed.append(facts_of([record for _, record in page], threshold))
-            revision = page[-1][0]
-        ids = self._sliced(records.ids(IDS_A_SLICE))
-        kept = [pl.Series(page, dtype=pl.String) async for page in ids]
-        facts, unended = await asyncio.to_thread(_merged, [self._facts, *changed], kept)
-        self._facts, self._revision = facts, revision
-
+        await self._update_facts()
+        facts, unended = await asyncio.to_thread(_listed, self._facts)
         clock, slices = records.clock(), self._sliced(unended.iter_slices(OUTLOOKS_A_SLICE))
         floor = records.floor()
         tables = [outlook_table(some, clock, threshold, floor) async for some in slices]
@@ -90,6 +83,22 @@ class RankingFollower:
         self._ranking = await asyncio.to_thread(rank, facts, tables, clock, floor, learned)
         self._ranked_at, self._round = time.monotonic(), None
         self._rest_seconds = min(REST * self._work_seconds, MAX_REST_SECONDS)
+
+    async def _update_facts(self) -> None:
+        records, threshold = self._records, self._late_threshold
+        parts, revision = [self._facts], self._revision
+        async for page in self._sliced(records.changes(revision, RECORDS_A_SLICE)):
+            parts.append(facts_of([record for _, record in page], threshold))
+            revision = page[-1][0]
+        kept = pl.DataFrame(schema={"case_id": pl.String})
+        async for ids in self._sliced(records.ids(IDS_A_SLICE)):
+            kept.vstack(pl.DataFrame({"case_id": ids}), in_place=True)
+        # A case that changed meanwhile may have moved past the last page, and must still be listed.
+        unread = await asyncio.to_thread(kept.join, pl.concat(parts), "case_id", "anti")
+        async for some in self._sliced(unread.iter_slices(RECORDS_A_SLICE)):
+            stored = filter(None, map(records.record, some["case_id"]))
+            parts.append(facts_of(list(stored), threshold))
+        self._facts, self._revision = await asyncio.to_thread(_merged, parts, kept), revision
 
     async def _sliced(self, slices: Iterable[T]) -> AsyncIterator[T]:
         """Lets the stream go on after each, and counts the time until then as work."""
@@ -101,9 +110,12 @@ class RankingFollower:
             started = time.thread_time()
 
 
-def _merged(facts: list[pl.DataFrame], kept: list[pl.Series]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The latest facts of each case that is kept, and those of them that have not ended."""
-    ids = pl.concat([pl.Series(dtype=pl.String), *kept]).to_frame("case_id")
-    latest = pl.concat(facts).unique("case_id", keep="last").join(ids, "case_id", "semi")
-    latest = latest.drop_nulls("booked").rechunk()  # An empty case has no facts but its id.
-    return latest, latest.select("first_latest", "outlook_part").drop_nulls()
+def _merged(parts: list[pl.DataFrame], kept: pl.DataFrame) -> pl.DataFrame:
+    """The latest facts of each case that is kept."""
+    return pl.concat(parts).unique("case_id", keep="last").join(kept, "case_id", "semi").rechunk()
+
+
+def _listed(facts: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The facts of the orders to list, and what an outlook needs of those that have not ended."""
+    facts = facts.drop_nulls("booked")  # An empty case has no facts but its id.
+    return facts, facts.select("first_latest", "outlook_part").drop_nulls()

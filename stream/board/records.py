@@ -23,7 +23,10 @@ class CaseRecords(Protocol):
     def record(self, case_id: str) -> bytes | None: ...
 
     def changes(self, after: int, size: int) -> Iterator[list[tuple[int, bytes]]]:
-        """Pages of (revision, record) for the cases that changed after that revision."""
+        """Pages of (revision, record) for the cases that changed after that revision.
+
+        A case that changes while the pages are read may be left for the next call.
+        """
 
     def ids(self, size: int) -> Iterator[list[str]]:
         """Pages of the ids of all cases that are still kept."""

@@ -1,12 +1,15 @@
+import asyncio
 import re
+from contextlib import closing
 from datetime import datetime
 from itertools import chain, pairwise
+from types import SimpleNamespace
 from typing import get_args
 
 import polars as pl
 import pytest
 from chaos.server_process import ServerProcess, until
-from stories import Story
+from stories import Story, flange
 
 from floorcast.eventlog import Order, read_log
 from floorcast.models.floor.floor_model import FloorModel, WorkCentre
@@ -17,6 +20,8 @@ from floorcast.stream.board.facts import facts_of
 from floorcast.stream.board.listing import PagedOrderFilter, listing
 from floorcast.stream.board.ranking import rank, work_centre
 from floorcast.stream.board.selection import SortKey
+from floorcast.stream.server.records import StoredCases
+from floorcast.stream.server.store import StateReader, StateWriter
 
 
 def test_every_open_order_comes_once_by_risk_as_its_own_page_has_it(board, busy_shop, monkeypatch):
@@ -211,3 +216,26 @@ def test_an_order_is_at_the_learned_centre_of_its_next_step():
     orders = pl.DataFrame({"next_step": ["Sawing", "Parting", "Planning", None]})
     found = orders.select(work_centre(FloorModel(operations={}, centres=[saws]))).to_series()
     assert found.to_list() == ["Saws", "Saws", "Planning", None]
+
+
+def test_an_order_that_changes_while_the_board_first_reads_is_listed(model, tmp_path, monkeypatch):
+    story, names = Story(model), ["A", "B", "C", "D"]
+    story.send(*(step for name in names for step in flange(case_id=name)))
+    monkeypatch.setattr(follower, "RECORDS_A_SLICE", 1)
+    with closing(StateWriter(tmp_path)) as writer, closing(StateReader(tmp_path)) as reader:
+
+        def store(*case_ids):
+            writer.stage_cases([(name, story.records[name]) for name in case_ids], dropped=[])
+            writer.commit({})
+
+        def changes(after, size):
+            pages = reader.changes(after, size)
+            yield next(pages)
+            store("A", "D")  # A comes again, and takes the page that was meant for D.
+            yield from pages
+
+        store(*names)
+        records = StoredCases(SimpleNamespace(engine=story.engine), reader, lambda: False)
+        records.changes = changes
+        ranking = asyncio.run(follower.RankingFollower(records, 0.5).ranking())
+    assert sorted(ranking.orders.filter(group="open")["case_id"]) == names
