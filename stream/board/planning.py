@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from fastapi import APIRouter, HTTPException, Query, Response
 from msgspec.structs import replace
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from floorcast.eventlog import FloorcastError, PlannedStep
 from floorcast.eventlog.messages.schema import MAX_ATTRIBUTES, MAX_ROUTE_STEPS
@@ -41,6 +41,12 @@ class ScenarioForm(BaseModel, extra="forbid", use_attribute_docstrings=True):
     messages: list[dict[str, Any]] = Field(min_length=1)
     """Order, availability and event messages, which need no `timestamp` unless they are events,
     `{"type": "rush", "case_id": ID}` and `{"type": "machine", "like": NAME, "count": 1}`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _may_be_a_bare_array(cls, body: object) -> object:
+        """`POST /events` takes one, so users expect the same here."""
+        return {"messages": body} if isinstance(body, list) else body
 
 
 def planning_routes(

@@ -51,6 +51,8 @@ def read_scenario(scenario: RawScenario, decoder: Decoder, now: datetime) -> lis
 
 def read_message(sent: Any, decoder: Decoder, now: datetime) -> ScenarioMessage:
     raw, fields = sent if isinstance(sent, bytes | str) else as_json(sent), None
+    if raw.lstrip()[:1] in ("[", b"["):
+        raise MessageError(None, "this is an array; give each message on a line of its own")
     with suppress(MessageError):  # The decoder says better what is wrong.
         fields = parse_json(raw)
     kind = fields.get("type") if isinstance(fields, Mapping) else None

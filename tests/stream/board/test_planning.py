@@ -56,6 +56,12 @@ def test_the_answers_agree_with_the_list_and_change_nothing(job_shop):
     assert all(is_as_before(*pair) for pair in finishes().items())
 
 
+def test_a_scenario_may_be_a_bare_array_as_events_may(job_shop):
+    case_id = queued(job_shop)[0]
+    result = job_shop.http.post("/scenario", json=[{"type": "rush", "case_id": case_id}]).json()
+    assert result["gains"][0]["case_id"] == case_id
+
+
 def test_a_wrong_question_is_refused_with_its_reason(job_shop, monkeypatch):
     down = {"type": "availability", "available": False, "start": "2024-07-01", "end": "2024-07-02"}
     faults = [
@@ -65,6 +71,8 @@ def test_a_wrong_question_is_refused_with_its_reason(job_shop, monkeypatch):
         ("/scenario", {"messages": [{"type": "rush", "case_id": "x"}] * 1001}, "limit is 1,000"),
         ("/scenario", {"messages": [{"type": ["rush"]}]}, "message 1"),
         ("/scenario", {"messages": []}, "at least 1"),
+        ("/scenario", [], "at least 1"),
+        ("/scenario", [down, down | {"end": "2024-06-30"}], "message 2: end:"),
         ("/quote", {"attributes": {"colour": "red"}}, "no attribute 'colour'"),
         ("/quote", {"attributes": {"lot size": -5}}, "cannot be -5"),
         ("/quote", {"route": [{"activity": "Turning", "hours": -1}]}, "hours"),

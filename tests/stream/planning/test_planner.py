@@ -267,6 +267,8 @@ def test_a_late_order_is_offered_a_rush_with_its_cost(planner):
         ([{"type": "void", "case_id": "a", "event_id": "b"}], "message 1: event_id"),
         ([b"{"], "message 1: not valid JSON"),
         ([[1]], "message 1"),
+        ([b'[{"type": "rush", "case_id": "a"}]'], "message 1: .* array.* a line of its own"),
+        ([b"[", b'{"type": "rush", "case_id": "a"}', b"]"], "message 1: .* array"),
         ([Rush("a")] * 1001, "the limit is 1,000"),
     ],
 )
