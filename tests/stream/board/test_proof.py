@@ -76,6 +76,18 @@ def test_the_training_log_is_never_live_results_even_under_a_later_version(
     assert accuracy_of(story) == before
 
 
+def test_a_learned_order_does_not_count_even_if_its_first_steps_were_backfilled(
+    model_store, shop_events, busy_shop
+):
+    story, half = Story(ModelStore(model_store).load("1", "cpu")), len(busy_shop) // 2
+    past, live = shop_events[:half], shop_events[half : len(busy_shop)]
+    story.send(*(replace(event, backfill=past[-1].timestamp) for event in past))
+    story.send(*live)
+    forecast_live = {event.case_id for event in live if not event.final}
+    assert forecast_live & {event.case_id for event in past}
+    assert accuracy_of(story).learned_orders == len(forecast_live)
+
+
 def test_a_large_plant_is_not_judged_by_its_orders_first_days_alone(model, busy_shop, monkeypatch):
     story = Story(model)
     story.send(*busy_shop)
