@@ -64,9 +64,9 @@ class OpenOrders:
         """By id."""
         return [self._cases[case_id] for case_id in sorted(self._cases)]
 
-    def at(self, clock: datetime, with_steps: bool = False) -> list[OpenOrder]:
+    def at(self, clock: datetime) -> list[OpenOrder]:
         """The orders by id, each with its forecast if nothing more is heard until `clock`."""
-        return open_orders(self._engine.outlooks(self.cases(), clock), clock, with_steps)
+        return open_orders(self._engine.outlooks(self.cases(), clock), clock, with_steps=False)
 
 
 def open_orders(outlooks: list[Outlook], clock: datetime, with_steps: bool) -> list[OpenOrder]:

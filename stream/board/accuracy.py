@@ -55,7 +55,6 @@ class Accuracy(Struct):
     """The open drift alert's message."""
     learned_orders: int
     """These were sent as live, but do not count, since the model had been trained on them."""
-    min_orders: int = MIN_ORDERS
 
 
 def accuracy(ranking: Ranking, settings: BoardSettings, engine: Engine | None) -> Accuracy:

@@ -7,7 +7,7 @@ import polars as pl
 from msgspec import Struct
 from pydantic import Field
 
-from floorcast.eventlog.durations import DAY, as_datetime
+from floorcast.eventlog.durations import as_datetime
 from floorcast.stream.board.attributes import MAX_VALUES_OFFERED, AttributeFilter
 from floorcast.stream.board.ranking import Group, Level, Ranking
 from floorcast.stream.board.selection import (
@@ -74,13 +74,12 @@ class Listing(Struct):
     next_steps: list[str]
     work_centres: list[str]
     attributes: list[AttributeFilter]
-    usual_lead_days: float | None
     feed_silent_since: datetime | None
 
 
 def listing(ranking: Ranking, asked: PagedOrderFilter) -> Listing:
     orders, found = ranking.orders, matching(ranking, asked)
-    places, usual = chosen(found, asked), ranking.usual_lead_seconds
+    places = chosen(found, asked)
     offset = min(asked.offset, max(0, len(places) - 1) // asked.limit * asked.limit)
     page = orders[places.slice(offset, asked.limit)]
     details = pl.Series(ranking.attributes.details(page["row"]), dtype=pl.String)
@@ -101,7 +100,6 @@ def listing(ranking: Ranking, asked: PagedOrderFilter) -> Listing:
         next_steps=_commonest(orders["next_step"].filter(orders["group"] == "open")),
         work_centres=_commonest(orders["work_centre"].filter(orders["group"] == asked.group)),
         attributes=ranking.attributes.filters(asked.group),
-        usual_lead_days=usual and round(usual / DAY, 2),
         feed_silent_since=moment(since) if (since := ranking.feed_silent_since) else None,
     )
 

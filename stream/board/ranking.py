@@ -42,7 +42,6 @@ class Ranking:
     page first shows them."""
     attributes: OrderAttributes
     clock: float
-    usual_lead_seconds: float | None
     feed_silent_since: float | None
     drift: str | None
     """The open drift alert's message."""
@@ -100,8 +99,6 @@ def rank(
     floor: FloorState,
     learned: FloorModel | None = None,
 ) -> Ranking:
-    # First forecasts give the usual lead time, since at first only quick orders have finished.
-    usual = facts.select((pl.col("first_finish") - pl.col("began")).median()).item()
     due, risk = pl.col("due"), pl.col("late_probability")
     state, is_open = pl.col("state"), pl.col("group") == "open"
     finish = pl.when(state.is_in(["ended", "probably done"])).then("booked").otherwise("p50")
@@ -140,7 +137,7 @@ def rank(
     groups = orders.select("row", "group").sort("row")["group"]
     drift = floor.drift.alert.message if floor.drift.alert else None
     attributes = OrderAttributes(facts["attributes"], groups)
-    return Ranking(orders, attributes, clock, usual, floor.clock.silent_since, drift)
+    return Ranking(orders, attributes, clock, floor.clock.silent_since, drift)
 
 
 def _urgency() -> pl.Expr:

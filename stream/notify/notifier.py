@@ -101,7 +101,7 @@ async def open_notifier(
     records: CaseRecords,
     listening_at: str,
     registry: CollectorRegistry,
-    wall_clock: WallClock = time.time,
+    wall_clock: WallClock,
 ) -> AsyncIterator["Notifier"]:
     url = httpx.URL(str(settings.board_url or listening_at))
     if url.host in ("0.0.0.0", "::"):

@@ -53,13 +53,13 @@ class Intake:
         self._publishing = bool(settings.mqtt_url and settings.mqtt_publish)
         self._retained = dict.fromkeys(FEEDS, settings.retained_outputs)
         self._retained["dead-letters"] = RETAINED_DEAD_LETTERS
-        self._engine: Engine | None = None
+        self.engine: Engine | None = None
+        """None while its cases are being read."""
         self._decoder = new_engine().decoder  # Senders need it while there is no engine.
         left_over = reader.pending_slices()
         self._turns = Turns(LargeRequest(left_over) if left_over else None)
         self._arrived, self._committed = asyncio.Event(), asyncio.Event()
-        self._closing = self._is_winding_down = False
-        self._write_failed = False
+        self._closing = self._is_winding_down = self._write_failed = False
         self._progress_at = time.monotonic()
         self._metrics = Metrics(registry)
         self._commit_seconds = Histogram(
@@ -69,16 +69,11 @@ class Intake:
             "floorcast_failed_writes", "Batches that the disk refused.", registry=registry
         )
 
-    @property
-    def engine(self) -> Engine | None:
-        """None while its cases are being read."""
-        return self._engine
-
     def healthy(self) -> bool:
-        return self._engine is None or time.monotonic() - self._progress_at < STALL_SECONDS
+        return self.engine is None or time.monotonic() - self._progress_at < STALL_SECONDS
 
     def ready(self) -> bool:
-        is_loading = self._engine is None or self._is_resuming()
+        is_loading = self.engine is None or self._is_resuming()
         return not (is_loading or self._write_failed or self._backlogged())
 
     async def resumed(self) -> bool:
@@ -88,7 +83,7 @@ class Intake:
         return not self._is_resuming()
 
     def rule_states(self, case: Case) -> dict[str, RuleStatus]:
-        return self._engine.rule_states(case) if self._engine and self._engine.rules else {}
+        return self.engine.rule_states(case) if self.engine and self.engine.rules else {}
 
     async def submit(
         self, messages: Sequence[bytes], dead_letters: Sequence[DeadLetter] = ()
@@ -175,8 +170,8 @@ class Intake:
                 self._writer.stage_pending_slices(large.slices)
 
         # Those who overtake a large request must not move the clock past its remaining steps.
-        assert self._engine is not None
-        watermark = Watermark(self._engine.floor.clock.last_step) if self._turns.large else None
+        assert self.engine is not None
+        watermark = Watermark(self.engine.floor.clock.last_step) if self._turns.large else None
         try:
             messages = [message for submission in small for message in submission.messages]
             rejections = await self._store(messages, stage_beside, watermark)
@@ -224,11 +219,11 @@ class Intake:
 
     async def _recover(self) -> None:
         # No one else holds the engine until it is whole, so the thread may have it.
-        self._engine, engine = None, self._new_engine()
+        self.engine, engine = None, self._new_engine()
         self._take_up_changes(engine)
         records = (record for _, record in self._reader.records())
         await asyncio.to_thread(engine.restore, records, self._reader.floor())
-        self._engine = self._metrics.engine = engine
+        self.engine = self._metrics.engine = engine
         self._progress_at = time.monotonic()
 
     def _take_up_changes(self, engine: Engine) -> None:
@@ -248,9 +243,9 @@ class Intake:
         2. The commit syncs it to disk. Only then do readers see it, and senders get an answer.
         3. If either fails, the engine is put back to what the store holds.
         """
-        assert self._engine is not None
-        self._take_up_changes(self._engine)  # A failed write does not undo this.
-        engine, floor, step = self._engine, self._engine.floor.dump(), Step()
+        assert self.engine is not None
+        self._take_up_changes(self.engine)  # A failed write does not undo this.
+        engine, floor, step = self.engine, self.engine.floor.dump(), Step()
         try:
             started = time.perf_counter()
             step = engine.step(messages, datetime.now(UTC), watermark)

@@ -16,7 +16,7 @@ from floorcast.stream.server.store import StateReader
 
 class StoredCases:
     def __init__(
-        self, intake: Intake, reader: StateReader, source_fails: Callable[[], bool] = bool
+        self, intake: Intake, reader: StateReader, source_fails: Callable[[], bool]
     ) -> None:
         self._intake, self._reader, self._source_fails = intake, reader, source_fails
 

@@ -30,7 +30,7 @@ def replay_retraining(
     messages: Iterable[RawMessage],
     trainer: Trainer,
     report: Callable[[Decision], object],
-    pauses: Iterable[int] = (),
+    pauses: Iterable[int],
 ) -> Iterator[Step]:
     """Replays the messages, and gives the engine each version that the trainer promotes.
 

@@ -35,7 +35,7 @@ def fit_floor(
     history: History,
     held_out: Ints,
     released: Mapping[str, float],
-    settings: FloorSettings | None = None,
+    settings: FloorSettings,
 ) -> WeighedFloor:
     """`history` must have every case of its time, and `model` must not know those held out."""
     traces, hours, vocabulary = history.traces, model.working_time(), model.card.vocabulary

@@ -16,9 +16,9 @@ from floorcast.training.working_hours import learn_working_hours
 
 def floor_of(
     log: Log,
-    calendar: Calendar | None = None,
-    keep_attributes: Collection[str] = (),
-    settings: FloorSettings | None = None,
+    calendar: Calendar | None,
+    keep_attributes: Collection[str],
+    settings: FloorSettings | None,
 ) -> FloorModel:
     """It has no weights, since those need a model to compare it with."""
     traces, zone, settings = log.traces(), log.format.timezone, settings or FloorSettings()

@@ -40,8 +40,7 @@ def fit_work_time(bookings: Bookings, rows: Ints, seconds: Floats, on_machine: b
     is_overlong = ratios > max(BREAKDOWN_RATIO, np.exp(4 * spread))
     kept = ~(is_overlong & on_machine)
     # A machine's load is its mean work. A step that never queues is as long as it usually is.
-    average = np.mean if on_machine else np.median
-    scale = seconds[kept].mean() / fit.expected[kept].mean() if on_machine else average(ratios)
+    scale = seconds[kept].mean() / fit.expected[kept].mean() if on_machine else np.median(ratios)
     work = WorkTime(
         seconds=fit.line[0] * scale,
         quantity=fit.quantity,

@@ -38,13 +38,13 @@ class Packet(NamedTuple):
 class Terms(NamedTuple):
     """What a broker says as it accepts a connection."""
 
-    has_session: bool = False
-    session_seconds: int | None = None
+    has_session: bool
+    session_seconds: int | None
     """How long it keeps the session, if that is not as asked."""
-    keepalive_seconds: int | None = None
-    max_unacknowledged: int = MAX_ID
-    max_packet_bytes: int = MAX_PACKET_BYTES
-    max_qos: int = 2
+    keepalive_seconds: int | None
+    max_unacknowledged: int
+    max_packet_bytes: int
+    max_qos: int
 
 
 class IncomingPayload(NamedTuple):

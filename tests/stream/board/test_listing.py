@@ -9,7 +9,7 @@ from typing import get_args
 import polars as pl
 import pytest
 from chaos.server_process import ServerProcess, until
-from stories import Story, flange
+from stories import DAY, Story, flange
 
 from floorcast.eventlog import Order, read_log
 from floorcast.models.floor.floor_model import FloorModel, WorkCentre
@@ -52,7 +52,12 @@ def test_without_due_dates_the_furthest_past_its_first_forecast_comes_first(boar
     assert board.ids() == list(began)
     assert [o["level"] for o in found["orders"]] == ["running long", "running long", "usual pace"]
     assert [board.order(name)["level"] for name in began] == [o["level"] for o in found["orders"]]
-    assert found["orders"][0]["days_over"] > 25 - found["usual_lead_days"]
+    slowest, [first] = found["orders"][0], board.order("slowest")["forecasts"]
+    expected, first_expected = (
+        datetime.fromisoformat(e["finish"]["p50"]) for e in (slowest, first)
+    )
+    assert expected > board.now > first_expected
+    assert slowest["days_over"] == pytest.approx((expected - first_expected) / DAY, abs=0.001)
 
 
 def test_dormant_and_finished_orders_are_set_apart(board):

@@ -30,7 +30,7 @@ from floorcast.stream.board.ranking import outlook_table, rank
 from floorcast.stream.board.settings import DEFAULTS
 from floorcast.stream.engine.case import Case
 from floorcast.stream.kafka.progress import PROGRESS_KEY, PartitionProgress
-from floorcast.stream.open_orders import OpenOrder, OpenOrders
+from floorcast.stream.open_orders import OpenOrder, OpenOrders, open_orders
 from floorcast.training import train
 
 WALL = datetime(2030, 1, 1, tzinfo=UTC)
@@ -81,9 +81,9 @@ def test_every_view_gives_the_same_finish_and_risk(model, seed):
     settings = EngineSettings(calendar=Calendar() if seed == 1 else None)
     rules = rules_of("Response[Order Release, Grinding]") if seed == 2 else None
     engine, (messages, now) = Engine(model, settings, rules=rules), generated_stream(seed)
-    step, open_orders = engine.step(messages, WALL), OpenOrders(engine)
+    step, followed = engine.step(messages, WALL), OpenOrders(engine)
     assert not step.rejections
-    open_orders.add(step)
+    followed.add(step)
     cases = [Case.load(engine.case(name).dump()) for name in engine.cases]
     cases = [case for case in cases if not case.has_ended]
     floor = engine.floor
@@ -91,7 +91,8 @@ def test_every_view_gives_the_same_finish_and_risk(model, seed):
     for turn, silence in enumerate([0.01, 2.6, 11, 45]):
         clock = (now + timedelta(silence)).replace(microsecond=0)
         rows, lines = list_and_export(cases, clock, engine.floor)
-        written = {order.case_id: order for order in open_orders.at(clock, with_steps=True)}
+        forecast = open_orders(engine.outlooks(followed.cases(), clock), clock, with_steps=True)
+        written = {order.case_id: order for order in forecast}
         assert rows.keys() == lines.keys() == written.keys() == {case.id for case in cases}
         for place, outlook in enumerate(engine.outlooks(cases, clock)):
             case, finish, risk = cases[place], outlook.finish, outlook.late_probability
