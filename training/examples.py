@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from floorcast.eventlog import Event
-from floorcast.eventlog.arrays import Ints
+from floorcast.eventlog.arrays import Floats, Ints
 from floorcast.eventlog.vocabulary import Trace
 from floorcast.eventlog.working_time import OWN_SHIFT
 from floorcast.models import Model
@@ -42,6 +42,14 @@ class History:
         traces, unfinished = self.traces, self.unfinished
         return type(self)([traces[c] for c in cases], [unfinished[c] for c in cases], self.horizon)
 
+    def event_count(self, cases: Ints) -> int:
+        return sum(len(self.traces[case]) for case in cases)
+
+
+def first_and_last_times(traces: Sequence[Trace]) -> Floats:
+    """[2, cases], in epoch seconds."""
+    return np.array([[trace[end].timestamp.timestamp() for trace in traces] for end in (0, -1)])
+
 
 class Rows(NamedTuple):
     """The inputs and targets of training, with a row for each event.
@@ -69,6 +77,12 @@ def runs(starts: Ints, lengths: Ints) -> Ints:
     """The ranges with these starts and lengths, end to end."""
     joined: Ints = np.repeat(starts - (lengths.cumsum() - lengths), lengths)
     return joined + np.arange(len(joined))
+
+
+def in_groups(items: Ints, lengths: Ints, events: int) -> list[Ints]:
+    """Splits the items, in order, into groups of about so many events. `lengths` is by item."""
+    number = np.cumsum(lengths[items]) // events
+    return np.split(items, np.flatnonzero(np.diff(number)) + 1)
 
 
 class ExampleBatch(NamedTuple):
@@ -147,11 +161,6 @@ class Examples:
 
     def rows_of(self, cases: Ints) -> Ints:
         return runs(self.starts[cases], self.lengths[cases])
-
-    def groups(self, cases: Ints, events: int) -> list[Ints]:
-        """Splits these cases, in order, into groups of about so many events."""
-        number = np.cumsum(self.lengths[cases]) // events
-        return np.split(cases, np.flatnonzero(np.diff(number)) + 1)
 
     def sample(self, cases: Ints, events: int) -> Ints:
         """Cases spread evenly over these, with about so many events in all."""

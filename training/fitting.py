@@ -17,7 +17,7 @@ from floorcast.models.features.layout import TIME_OF_WEEK
 from floorcast.models.network.encoding import Encoding
 from floorcast.models.network.network import Network
 from floorcast.models.network.recurrent import RecurrentTrunk
-from floorcast.training.examples import Examples, Rows
+from floorcast.training.examples import Examples, Rows, in_groups
 from floorcast.training.long_cases import Pieces, are_long
 from floorcast.training.losses import task_losses
 
@@ -141,7 +141,7 @@ def _run_whole_cases(
     """Batches without end, with their contexts. Cases of like length go together, for few waves."""
     while True:
         lengths = examples.lengths[cases] * random.lognormal(0, 0.25, len(cases))
-        groups = examples.groups(cases[lengths.argsort()], events)
+        groups = in_groups(cases[lengths.argsort()], examples.lengths, events)
         for index in random.permutation(len(groups)):
             rows, sizes, _ = examples.batch(groups[index])
             yield rows, network.advance(*_blanked(rows, network.config.blanking), sizes)[0]
@@ -173,7 +173,7 @@ def _blanked(rows: Rows, share: float) -> tuple[Tensor, Tensor]:
 def forward(network: Network, examples: Examples, cases: Ints) -> tuple[Ints, Tensor]:
     """The rows of these cases, and the context of each."""
     events = min(20_000, MAX_STATE_NUMBERS // network.state_size + 1)
-    batches = [examples.batch(group) for group in examples.groups(cases, events)]
+    batches = [examples.batch(group) for group in in_groups(cases, examples.lengths, events)]
     contexts = [network.advance(rows.codes, rows.numbers, sizes)[0] for rows, sizes, _ in batches]
     return np.concatenate([batch.origin for batch in batches]), torch.cat(contexts)
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from floorcast.eventlog.arrays import Ints
 from floorcast.models.features.waves import Waves
-from floorcast.training.examples import MAX_SUFFIX, Examples, Rows, runs
+from floorcast.training.examples import MAX_SUFFIX, Examples, Rows, in_groups, runs
 
 LONG_CASE = 64  # steps
 PIECE_STEPS = 16
@@ -57,8 +57,7 @@ class Pieces:
         """Batches of about so many events, without end."""
         while True:
             order = random.permutation(len(self._firsts))
-            number = self._lengths[order].cumsum() // events
-            yield from map(self._batch, np.split(order, np.flatnonzero(np.diff(number)) + 1))
+            yield from map(self._batch, in_groups(order, self._lengths, events))
 
     def states_before(self, pieces: Tensor) -> Tensor:
         return self._states[pieces] * self._goes_on[pieces]

@@ -31,7 +31,7 @@ from floorcast.training import scoring
 from floorcast.training.blend_members import fit_members
 from floorcast.training.calibrating import calibrate
 from floorcast.training.ends import training_ends
-from floorcast.training.examples import Examples, History
+from floorcast.training.examples import Examples, History, first_and_last_times
 from floorcast.training.fitting import fit, initialise, mean_losses
 from floorcast.training.floor import wording
 from floorcast.training.floor.evidence import fit_floor, with_floor
@@ -226,7 +226,7 @@ def finished_cases(history: History, whose: str) -> Ints:
 
 def _held_out(history: History) -> Ints:
     """The latest cases that have had time to finish. Newer ones would show too little."""
-    first, last = np.array([[t[i].timestamp.timestamp() for t in history.traces] for i in (0, -1)])
+    first, last = first_and_last_times(history.traces)
     finished = finished_cases(history, "the log")
     long_case = np.quantile((last - first)[finished], 0.8)
     old_enough = max(

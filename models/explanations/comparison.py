@@ -183,12 +183,6 @@ def _delays(case: CaseVariants, readings: Floats, wait: float, activity: str) ->
     return dict(zip(machines, seconds.tolist(), strict=True))
 
 
-def _delayed(case: CaseVariants, estimates: Estimates, work: Sequence[float]) -> Estimates:
-    clock = case.clock
-    ends = clock.moved(clock.start + estimates.remaining_seconds, np.array(work)[:, None])
-    return estimates._replace(remaining_seconds=ends - clock.start)
-
-
 def _compared(
     case: CaseVariants,
     changes: list[Attributes],
@@ -197,7 +191,9 @@ def _compared(
     delays: Sequence[float],
 ) -> Comparison:
     """The first row of the estimates is the case's own. `delays` are the next machines'."""
-    estimates = _delayed(case, estimates, [0, *delays])
+    clock = case.clock
+    ends = clock.moved(clock.start + estimates.remaining_seconds, np.array([0, *delays])[:, None])
+    estimates = estimates._replace(remaining_seconds=ends - clock.start)
     own, *others = summaries(case, estimates)
     risks = case.risks(estimates)
     points = (100 * (risks[1:] - risks[0])).round(2).tolist()

@@ -27,7 +27,7 @@ from floorcast.stream.replay import replay
 from floorcast.stream.settings import EngineSettings
 from floorcast.training import train
 from floorcast.training.evaluation.splits import TRAINING_PART, cut_in_time, history_of, log_before
-from floorcast.training.examples import History
+from floorcast.training.examples import History, first_and_last_times
 from floorcast.training.pipeline import ProgressCallback
 
 MAX_GAP_DAYS = 183
@@ -152,11 +152,12 @@ def _said(outlook: Outlook, at: float) -> tuple[object, ...]:
 
 def _starts_and_finishes(history: History) -> pl.DataFrame:
     """The finish of an unfinished order is infinite."""
-    rows = [
-        (t[0].case_id, t[0].timestamp.timestamp(), inf if is_open else t[-1].timestamp.timestamp())
-        for t, is_open in zip(history.traces, history.unfinished, strict=True)
-    ]
-    return pl.DataFrame(rows, ["case", "start", "finish"], orient="row")
+    ids, (start, last) = (
+        [t[0].case_id for t in history.traces],
+        first_and_last_times(history.traces),
+    )
+    finish = np.where(history.unfinished, inf, last)
+    return pl.DataFrame({"case": ids, "start": start, "finish": finish})
 
 
 def _refuse_a_gap(log: Log, cut: datetime) -> None:

@@ -13,7 +13,7 @@ from floorcast.eventlog.arrays import Ints
 from floorcast.eventlog.durations import in_words
 from floorcast.eventlog.messages.schema import LogMessage
 from floorcast.training.ends import training_ends
-from floorcast.training.examples import History
+from floorcast.training.examples import History, first_and_last_times
 from floorcast.training.pipeline import finished_cases
 
 SplitKind = Literal["time", "case"]
@@ -105,7 +105,7 @@ def log_before(log: Log, moment: datetime) -> Log:
 
 def _cut(history: History, share: float) -> TimeCut:
     traces = history.traces
-    starts, ends = np.array([[t[i].timestamp.timestamp() for t in traces] for i in (0, -1)])
+    starts, ends = first_and_last_times(traces)
     allowed = float(np.quantile((ends - starts)[starts <= np.median(starts)], share))
     had_time = max(int(np.count_nonzero(starts <= ends.max() - allowed)), 1)
     first = ceil((had_time - 1) * (1 - 1 / FOLDS))

@@ -52,8 +52,7 @@ def fit_floor(
 
 
 def can_be_tried(floor: FloorModel, history: History, held_out: Ints) -> bool:
-    events = sum(len(history.traces[case]) for case in held_out)
-    return bool(floor.centres) and events >= MIN_HELD_OUT_EVENTS
+    return bool(floor.centres) and history.event_count(held_out) >= MIN_HELD_OUT_EVENTS
 
 
 def weigh_floor(

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from floorcast.eventlog.arrays import Bools, Floats, Ints
-from floorcast.eventlog.durations import HOUR, WEEK, as_datetime
+from floorcast.eventlog.durations import DAY, HOUR, WEEK, as_datetime
 from floorcast.eventlog.week import HOURS_IN_WEEK
 from floorcast.eventlog.working_time import WorkingTime
 
@@ -20,8 +20,8 @@ def learn_off_hours(
 ) -> dict[int, list[int]]:
     """For each such resource, the hours of the week in which it is off. Times are epoch seconds."""
     zone = ZoneInfo(hours.timetable.timezone)
-    days, day = np.unique(ends // (24 * HOUR), return_inverse=True)
-    noons = (as_datetime((each + 0.5) * 24 * HOUR).astimezone(zone) for each in days.tolist())
+    days, day = np.unique(ends // DAY, return_inverse=True)
+    noons = (as_datetime((each + 0.5) * DAY, zone) for each in days.tolist())
     offsets = np.array([(each.utcoffset() or timedelta()).total_seconds() for each in noons])[day]
     # A step that ends on the hour was done in the hour before.
     local = np.stack([ends - 1, np.where(np.isnan(starts), ends - 1, starts)]) + offsets

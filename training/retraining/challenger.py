@@ -13,7 +13,7 @@ from floorcast.eventlog.vocabulary import MAX_VALUES, START, Trace, Vocabulary
 from floorcast.models import Model
 from floorcast.models.calibration import Calibration
 from floorcast.training.blend_members import fit_members
-from floorcast.training.examples import Examples, History
+from floorcast.training.examples import Examples
 from floorcast.training.fitting import fit
 from floorcast.training.retraining.pool import KnownCases
 from floorcast.training.sampling import draw, sample_to_keep, spread
@@ -62,13 +62,9 @@ def _sample(known: KnownCases, allowed: Ints, events: int, seed: int) -> Ints:
     live = spread(history, allowed[is_live], events * 2 // 3)
     if not len(rest := allowed[~is_live]):
         return live
-    share = min(1, max(events - _size(history, live), events / 3) / _size(history, rest))
+    share = min(1, max(events - history.event_count(live), events / 3) / history.event_count(rest))
     past = history.only(rest)
     return np.union1d(live, rest[draw(past.traces, past.unfinished, share, seed=seed).cases])
-
-
-def _size(history: History, cases: Ints) -> int:
-    return sum(len(history.traces[case]) for case in cases)
 
 
 def _weights(known: KnownCases, chosen: Ints, examples: Examples) -> Floats:

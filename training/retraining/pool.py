@@ -14,7 +14,7 @@ from floorcast.eventlog.censoring import open_probabilities
 from floorcast.eventlog.vocabulary import Trace
 from floorcast.models import Model
 from floorcast.models.training_sample import case_hash, case_hashes
-from floorcast.training.examples import History
+from floorcast.training.examples import History, first_and_last_times
 
 MAX_EVENTS = 90_000
 WHOLE_FLOOR_SHARE = 2 / 3  # So much of the pool goes to the latest cases, of which none is dropped.
@@ -111,7 +111,7 @@ class Pool:
             clock = card.calendar.clock(card.log_format.timezone) if card.calendar else None
             unfinished &= open_probabilities(traces, clock) > 0.5
 
-        first, last = np.array([[t[i].timestamp.timestamp() for t in traces] for i in (0, -1)])
+        first, last = first_and_last_times(traces)
         long_case = np.quantile((last - first)[~unfinished], 0.8) if not unfinished.all() else 0
         intake_seconds = max(now - float(np.sort(first[is_gathered])[-RECENT_CASES:][0]), 1)
         recent_seconds = max(intake_seconds, 2 * float(long_case))

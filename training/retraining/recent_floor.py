@@ -10,6 +10,7 @@ from floorcast.models.calibration import Calibration, Stretch
 from floorcast.models.floor.floor_model import FloorModel, Operation, WorkCentre
 from floorcast.models.model import ModelCard
 from floorcast.training.calibrating import FACTORS
+from floorcast.training.examples import first_and_last_times
 from floorcast.training.floor.centres import learn_floor
 from floorcast.training.floor.evidence import WeighedFloor, can_be_tried, weigh_floor, with_floor
 from floorcast.training.retraining.pool import RECENT_CASES, KnownCases
@@ -25,9 +26,7 @@ class RecentFloor:
     def __init__(self, known: KnownCases) -> None:
         history, self._released = known.history, known.released
         self._is_whole = known.dropped_until <= history.horizon - known.recent_seconds
-        first, last = np.array(
-            [[t[i].timestamp.timestamp() for t in history.traces] for i in (0, -1)]
-        )
+        first, last = first_and_last_times(history.traces)
         last[np.array(history.unfinished)] = inf
         # A stream may begin with the past of its open cases, but not of those that had ended.
         begun = last[known.is_gathered].min()

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from math import isqrt
 
 import numpy as np
-from scipy.sparse import hstack
 
 from floorcast.eventlog.arrays import Floats, Ints
 from floorcast.eventlog.vocabulary import Trace
@@ -57,8 +56,7 @@ def _rare_variants(variants: Variants, room: int, random: np.random.Generator) -
     """
     if len(variants) <= room:
         return np.arange(len(variants))
-    holds = hstack([variants.activities, variants.pairs], format="csr").sign()
-    holders = holds.tocsc()
+    holds, holders = variants.profiles, variants.profiles.tocsc()
     is_pair = np.arange(holds.shape[1]) >= variants.activities.shape[1]
     covered = np.zeros(holds.shape[1], dtype=bool)
     chosen: list[int] = []

@@ -1,7 +1,7 @@
 """The published samplers that score each route, and keep the cases that score highest."""
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array
 
 from floorcast.eventlog.arrays import Floats
 from floorcast.training.sampling.variants import Variants
@@ -25,7 +25,7 @@ def page_rank(variants: Variants) -> Floats:
 
     The similarities are the product of the profiles with themselves, so they are never built.
     """
-    profiles, cases = _profiles(variants), variants.cases
+    profiles, cases = variants.profiles, variants.cases
     profiles = profiles / np.sqrt(profiles.sum(1))[:, None]
 
     def from_other_cases(amounts: Floats) -> Floats:
@@ -41,13 +41,8 @@ def page_rank(variants: Variants) -> Floats:
 
 def likeness_to_rest(variants: Variants) -> Floats:
     """LogRank+: the cosine between a case's profile and the sum of all the others'."""
-    profiles = _profiles(variants)
+    profiles = variants.profiles
     whole = variants.cases @ profiles
     own, shared = profiles.sum(1), profiles @ whole
     rest = whole @ whole - 2 * shared + own
     return np.asarray((shared - own) / np.sqrt(own * rest).clip(1))
-
-
-def _profiles(variants: Variants) -> csr_array:
-    """[variants, activities + pairs]: 1 where the route holds it."""
-    return hstack([variants.activities, variants.pairs], format="csr").sign()

@@ -58,7 +58,7 @@ def select_cases(
 
 def spread(history: History, cases: Ints, events: int) -> Ints:
     """Cases spread evenly over these, with about so many events at most."""
-    return cases[:: ceil(sum(len(history.traces[case]) for case in cases) / events)]
+    return cases[:: ceil(history.event_count(cases) / events)]
 
 
 def sample_to_keep(history: History, seed: int) -> TrainingSample:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from floorcast.eventlog.vocabulary import Trace
 
@@ -35,6 +35,8 @@ class Variants:
             (np.ones(len(pair)), (variant[1:][follows], pair)), (len(distinct), len(known))
         )
         """[variants, pairs]: the same for each activity that directly follows another."""
+        self.profiles = hstack([self.activities, self.pairs], format="csr").sign()
+        """[variants, activities + pairs]: 1 where the route holds it."""
 
     def __len__(self) -> int:
         return len(self.cases)
