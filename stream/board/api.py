@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 from floorcast.eventlog import Acknowledge, FloorcastError
 from floorcast.stream.board.accuracy import Accuracy, accuracy
 from floorcast.stream.board.availability import availability_routes
-from floorcast.stream.board.explanations import Explainer
+from floorcast.stream.board.explanations import explanation_routes
 from floorcast.stream.board.export import CsvOptions, as_csv, as_workbook
 from floorcast.stream.board.follower import RankingFollower
 from floorcast.stream.board.listing import Listing, PagedOrderFilter, listing, moment
@@ -77,7 +77,7 @@ def board_on(
         app.include_router(_order_routes(records, settings, schemas))
         app.include_router(availability_routes(records, zone, schemas))
         app.include_router(planning_routes(records, planners, questions, zone, schemas))
-        app.include_router(Explainer(records, questions).routes(schemas))
+        app.include_router(explanation_routes(records, questions, schemas))
         app.add_exception_handler(NotNow, _try_later)
         app.add_exception_handler(FloorcastError, _refuse)
         yield follower
@@ -105,10 +105,7 @@ def _plant_routes(
 ) -> APIRouter:
     router, zone = APIRouter(prefix="/board", tags=["board"]), settings.timezone
 
-    def gives(reply: Any) -> dict[int | str, dict[str, Any]]:
-        return {200: schemas.reply("", reply)}
-
-    @router.get("/plant", responses=gives(PlantStatus))
+    @router.get("/plant", responses=schemas.gives(PlantStatus))
     async def plant() -> Response:
         """The clock, the time zone, the model's version and its inferred end rule."""
         engine, clock = records.engine(), moment(records.clock())
@@ -116,7 +113,7 @@ def _plant_routes(
         end = str(inferred) if engine and (inferred := inferred_end(engine)) else None
         return json_reply(PlantStatus(clock, zone, version, records.trouble(), end))
 
-    @router.get("/orders", responses=gives(Listing))
+    @router.get("/orders", responses=schemas.gives(Listing))
     async def orders(asked: Annotated[PagedOrderFilter, Query()]) -> Response:
         """A page of the list of orders. Quiet and finished ones come by their last booking."""
         ranking = await follower.ranking(asked.pause)
@@ -145,7 +142,7 @@ def _plant_routes(
         content = await asyncio.to_thread(as_parquet, await follower.ranking(), zone)
         return _download(content, "open-orders.parquet", "application/vnd.apache.parquet")
 
-    @router.get("/accuracy", responses=gives(Accuracy))
+    @router.get("/accuracy", responses=schemas.gives(Accuracy))
     async def recent_accuracy() -> Response:
         """The figures of the Accuracy page."""
         ranking, engine = await follower.ranking(), records.engine()
@@ -157,7 +154,7 @@ def _plant_routes(
 def _order_routes(records: CaseRecords, settings: BoardSettings, schemas: Schemas) -> APIRouter:
     router = APIRouter(prefix="/board", tags=["board"])
 
-    @router.get("/order", responses={200: schemas.reply("", OrderView)})
+    @router.get("/order", responses=schemas.gives(OrderView))
     async def order(case_id: str) -> Response:
         """An order's page: its forecast, route, steps, alerts and rules."""
         clock, case = moment(records.clock()), stored_case(records, case_id)

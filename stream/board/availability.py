@@ -79,16 +79,16 @@ class AvailabilityList(Struct):
 
 def availability_routes(records: CaseRecords, timezone: str, schemas: Schemas) -> APIRouter:
     router, zone = APIRouter(prefix="/board/availability", tags=["planning"]), ZoneInfo(timezone)
-    accepted = schemas.reply("", AvailabilityEntry)
+    accepted = schemas.gives(AvailabilityEntry, 202)
 
-    @router.get("", responses={200: schemas.reply("", AvailabilityList)})
+    @router.get("", responses=schemas.gives(AvailabilityList))
     async def entries() -> Response:
         """The closures, breakdowns and extra shifts in force, whoever sent them."""
         floor = floor_model(records)
         centres = [CentreMachines(c.name, c.machines) for c in floor.centres] if floor else []
         return json_reply(AvailabilityList(_listed(records), centres))
 
-    @router.post("", status_code=202, responses={202: accepted})
+    @router.post("", status_code=202, responses=accepted)
     async def add(form: AvailabilityForm) -> Response:
         """Adds an entry, which forecasts and alerts follow, unless the same is in force."""
         message = replace(checked(form), event_id=BOARD_PREFIX + token_hex(6))
@@ -101,7 +101,7 @@ def availability_routes(records: CaseRecords, timezone: str, schemas: Schemas) -
         await send(message)
         return json_reply(new, 202)
 
-    @router.put("", status_code=202, responses={202: accepted})
+    @router.put("", status_code=202, responses=accepted)
     async def change(id: str, form: AvailabilityForm) -> Response:
         """Replaces an entry that was made on the board."""
         _check_own(records, id)
@@ -126,7 +126,7 @@ def availability_routes(records: CaseRecords, timezone: str, schemas: Schemas) -
         if earlier := known.get(message.event_id or ""):
             now = max(now, earlier.timestamp + timedelta(seconds=1))
         message = replace(message, timestamp=now)
-        with_message(known, message, records.clock())  # A worker could refuse it only later.
+        with_message(known, message, records.clock())  # This raises what a worker would.
         await records.send(message)
 
     return router

@@ -12,6 +12,7 @@ from floorcast import models
 from floorcast.eventlog import FloorcastError
 from floorcast.eventlog.messages.schema import MAX_ATTRIBUTES
 from floorcast.models import Model
+from floorcast.stream.board.attributes import MAX_VALUES_OFFERED
 from floorcast.stream.board.listing import moment
 from floorcast.stream.board.question_queue import QuestionQueue
 from floorcast.stream.board.questions import OrderQuestions
@@ -19,7 +20,6 @@ from floorcast.stream.board.records import CaseRecords, model_engine, stored_cas
 from floorcast.stream.web.openapi import Schemas
 from floorcast.stream.web.replies import json_reply
 
-MAX_VALUES_OFFERED = 200
 KEPT_ROUTES = 16
 
 Given = Annotated[list[str], Query(default_factory=list, description="Each as NAME=VALUE.")]
@@ -45,66 +45,58 @@ class Choices(Struct):
     activities: list[str]
 
 
-class Explainer:
-    """Serves the questions that need the model, without holding up the stream."""
+def explanation_routes(
+    records: CaseRecords, questions: QuestionQueue, schemas: Schemas
+) -> APIRouter:
+    router, key_routes = APIRouter(tags=["explanations"]), lru_cache(KEPT_ROUTES)(_key_routes)
 
-    def __init__(self, records: CaseRecords, questions: QuestionQueue) -> None:
-        self._records, self._questions = records, questions
-        self._key_routes = lru_cache(KEPT_ROUTES)(_key_routes)
-
-    def routes(self, schemas: Schemas) -> APIRouter:
-        router = APIRouter(tags=["explanations"])
-
-        @router.get("/explain", responses={200: schemas.reply("", models.Explanation)})
-        async def explain(case_id: str) -> Response:
-            """An order's forecast, where it has lost time, and what pushes the rest."""
-            return await self._about(case_id, OrderQuestions.explain)
-
-        @router.post("/what-if", responses={200: schemas.reply("", models.Comparison)})
-        async def what_if(asked: WhatIf) -> Response:
-            """The forecast with these changes, beside the order's own. Nothing is stored."""
-            return await self._about(asked.case_id, OrderQuestions.what_if, asked.changes)
-
-        @router.get("/sweep", responses={200: schemas.reply("", models.Comparison)})
-        async def sweep(case_id: str, attribute: str) -> Response:
-            """A what-if for each usual value of an attribute, or with `resource` each machine."""
-            return await self._about(case_id, OrderQuestions.sweep, attribute)
-
-        @router.get("/routes", responses={200: schemas.reply("", models.Routes)})
-        async def routes(given: Given) -> Response:
-            """The key routes of any order, or of one with the given attributes."""
-            return json_reply(
-                await self._questions.answer(self._key_routes, self._model(), tuple(given))
-            )
-
-        @router.get("/routes.svg", response_class=Response)
-        async def graph(given: Given) -> Response:
-            """The same routes as a drawing."""
-            found = await self._questions.answer(self._key_routes, self._model(), tuple(given))
-            drawing = await self._questions.answer(models.routes_svg, found)
-            inert = {"Content-Security-Policy": "default-src 'none'"}
-            return Response(drawing, media_type="image/svg+xml", headers=inert)
-
-        @router.get("/choices", responses={200: schemas.reply("", Choices)})
-        async def choices() -> Response:
-            """What the model knows, and so what can be asked about."""
-            return json_reply(_choices(self._model()))
-
-        return router
-
-    def _model(self) -> Model:
-        return model_engine(self._records).model
-
-    async def _about(self, case_id: str, ask: Callable[..., Struct], *arguments: Any) -> Response:
-        engine, case = model_engine(self._records), stored_case(self._records, case_id)
+    async def about(case_id: str, ask: Callable[..., Struct], *arguments: Any) -> Response:
+        engine, case = model_engine(records), stored_case(records, case_id)
         if case.has_ended:
             raise HTTPException(409, f"{case.id} has ended, so it has no forecast to look into.")
-        clock, floor = moment(self._records.clock()), self._records.floor()
+        clock, floor = moment(records.clock()), records.floor()
 
         def answer() -> Struct:
             return ask(OrderQuestions(engine, case, clock, floor), *arguments)
 
-        return json_reply(await self._questions.answer(answer))
+        return json_reply(await questions.answer(answer))
+
+    async def routes_for(given: list[str]) -> "models.Routes":
+        return await questions.answer(key_routes, model_engine(records).model, tuple(given))
+
+    @router.get("/explain", responses=schemas.gives(models.Explanation))
+    async def explain(case_id: str) -> Response:
+        """An order's forecast, where it has lost time, and what pushes the rest."""
+        return await about(case_id, OrderQuestions.explain)
+
+    @router.post("/what-if", responses=schemas.gives(models.Comparison))
+    async def what_if(asked: WhatIf) -> Response:
+        """The forecast with these changes, beside the order's own. Nothing is stored."""
+        return await about(asked.case_id, OrderQuestions.what_if, asked.changes)
+
+    @router.get("/sweep", responses=schemas.gives(models.Comparison))
+    async def sweep(case_id: str, attribute: str) -> Response:
+        """A what-if for each usual value of an attribute, or with `resource` each machine."""
+        return await about(case_id, OrderQuestions.sweep, attribute)
+
+    @router.get("/routes", responses=schemas.gives(models.Routes))
+    async def routes(given: Given) -> Response:
+        """The key routes of any order, or of one with the given attributes."""
+        return json_reply(await routes_for(given))
+
+    @router.get("/routes.svg", response_class=Response)
+    async def graph(given: Given) -> Response:
+        """The same routes as a drawing."""
+        drawing = await questions.answer(models.routes_svg, await routes_for(given))
+        inert = {"Content-Security-Policy": "default-src 'none'"}
+        return Response(drawing, media_type="image/svg+xml", headers=inert)
+
+    @router.get("/choices", responses=schemas.gives(Choices))
+    async def choices() -> Response:
+        """What the model knows, and so what can be asked about."""
+        return json_reply(_choices(model_engine(records).model))
+
+    return router
 
 
 def _key_routes(model: Model, given: tuple[str, ...]) -> "models.Routes":

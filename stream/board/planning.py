@@ -63,14 +63,14 @@ def planning_routes(
             raise HTTPException(409, f"{case.id} has ended, so there is nothing to plan for it.")
         return case
 
-    @router.get("/capacity", responses={200: schemas.reply("", Capacity)})
+    @router.get("/capacity", responses=schemas.gives(Capacity))
     async def capacity(limit: Annotated[int, Query(ge=0)] = 100) -> Response:
         """Each work centre, the bottleneck first, with the first `limit` orders of its queue."""
         whole = (await planners.present()).capacity
         centres = [replace(each, queue=each.queue[:limit]) for each in whole.centres]
         return json_reply(replace(whole, centres=centres))
 
-    @router.get("/waits", responses={200: schemas.reply("", OrderWaits)})
+    @router.get("/waits", responses=schemas.gives(OrderWaits))
     async def waits(case_id: str) -> Response:
         """Where an order will wait, and behind how much work."""
         case = open_order(case_id)
@@ -78,20 +78,20 @@ def planning_routes(
         simulated = await questions.answer(planner.waits, case.id)
         return json_reply(order_waits(case, simulated, moment(records.clock()), records.floor()))
 
-    @router.post("/quote", responses={200: schemas.reply("", Quote)})
+    @router.post("/quote", responses=schemas.gives(Quote))
     async def quote(form: QuoteForm) -> Response:
         """The dates of an order that is released now, and the orders that it would make late."""
         route, due = form.steps(), form.due and form.due.replace(tzinfo=form.due.tzinfo or zone)
         planner = (await planners.present()).planner
         return json_reply(await questions.answer(planner.quote, form.attributes, route, due))
 
-    @router.post("/scenario", responses={200: schemas.reply("", ScenarioResult)})
+    @router.post("/scenario", responses=schemas.gives(ScenarioResult))
     async def scenario(form: ScenarioForm) -> Response:
         """The floor as it is, beside the floor with these messages."""
         planner = (await planners.present()).planner
         return json_reply(await questions.answer(planner.scenario, form.messages))
 
-    @router.get("/suggestions", responses={200: schemas.reply("", Suggestions)})
+    @router.get("/suggestions", responses=schemas.gives(Suggestions))
     async def suggestions(case_id: str | None = None) -> Response:
         """The moves that save this order most days late, or else the whole floor."""
         case = None if case_id is None else open_order(case_id)

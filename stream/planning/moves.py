@@ -72,7 +72,7 @@ def _next_free_day(situation: Situation, zone: ZoneInfo) -> datetime | None:
     work, no_step = np.diff(hours.worked(midnights)), np.array([np.nan])
     opens = hours.date_after(midnights[[work.argmax()]], np.ones(1), no_step)[0] - 1
     for date, seconds in zip(dates, work, strict=False):
-        start = datetime.combine(date, as_datetime(round(opens)).astimezone(zone).time(), zone)
+        start = datetime.combine(date, as_datetime(round(opens), zone).time(), zone)
         is_free = not (seconds or hours.is_closed_by_declaration(start.timestamp()))
         if is_free and start > situation.clock:
             return start

@@ -55,19 +55,18 @@ class StateReader:
         row = self._db.execute("SELECT value FROM notes WHERE name = 'floor'").fetchone()
         return row[0] if row else None
 
-    def records(self, after: int = 0) -> Iterator[tuple[int, bytes]]:
+    def records(self, after: int = 0, limit: int = -1) -> Iterator[tuple[int, bytes]]:
         """(revision, record) of each case that changed after that revision, oldest first."""
-        query = "SELECT revision, record FROM cases WHERE revision > ? ORDER BY revision"
-        return self._db.execute(query, [after])
+        query = "SELECT revision, record FROM cases WHERE revision > ? ORDER BY revision LIMIT ?"
+        return self._db.execute(query, [after, limit])
 
     def changes(self, after: int, size: int) -> Iterator[list[tuple[int, bytes]]]:
         """As `records`, in pages with no read left open between them.
 
         It gives no more than there are cases, so it ends however fast they change.
         """
-        query = "SELECT revision, record FROM cases WHERE revision > ? ORDER BY revision LIMIT ?"
         for _ in range(0, self._db.execute("SELECT count(*) FROM cases").fetchone()[0], size):
-            if not (page := self._db.execute(query, [after, size]).fetchall()):
+            if not (page := list(self.records(after, size))):
                 return
             yield page
             after = page[-1][0]

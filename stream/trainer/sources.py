@@ -4,18 +4,13 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 from aiokafka import AIOKafkaConsumer
 
 from floorcast.stream.engine.floor import FloorState
-from floorcast.stream.kafka.connection import (
-    connect,
-    explaining_errors,
-    through_outage,
-)
-from floorcast.stream.kafka.progress import PROGRESS_KEY, stored_floor
+from floorcast.stream.kafka.changelog_reader import ChangelogReader
+from floorcast.stream.kafka.connection import connect, explaining_errors, through_outage
 from floorcast.stream.kafka.settings import KafkaSettings
 from floorcast.stream.kafka.tasks import closing_briefly
 from floorcast.stream.kafka.topics import wait_for_topic
@@ -39,8 +34,8 @@ async def from_state(folder: Path) -> RecordFeed:
     revision = 0
     with closing(StateReader(folder)) as reader:
         while True:
-            # A query a batch: one left open would keep the server from trimming its journal.
-            rows = list(islice(reader.records(revision), BATCH))
+            # A query that stayed open would keep the server from trimming its journal.
+            rows = list(reader.records(revision, BATCH))
             if rows:
                 revision = rows[-1][0]
                 yield [record for _, record in rows]
@@ -61,14 +56,12 @@ async def from_kafka(settings: KafkaSettings) -> RecordFeed:
         async with closing_briefly(consumer.stop):
             await consumer.start()
             consumer.assign(partitions)
+            changelog = ChangelogReader(consumer, topic)
             while True:
                 ends = await through_outage(lambda: consumer.end_offsets(partitions))
-                while any([await consumer.position(each) < end for each, end in ends.items()]):
-                    found = await consumer.getmany(timeout_ms=200, max_records=BATCH)
-                    records = [record for records in found.values() for record in records]
-                    yield [r.value for r in records if r.value and r.key != PROGRESS_KEY]
+                while not await changelog.has_reached(ends):
+                    yield [record for _, record in await changelog.read() if record]
                     # The engine that holds the first partition is the one that judges drift.
-                    marks = [r.value for r in records if r.key == PROGRESS_KEY and not r.partition]
-                    if marks and (floor := stored_floor(marks[-1], topic)):
+                    if floor := changelog.floors.get(0):
                         yield floor
                 yield None

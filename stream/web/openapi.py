@@ -26,6 +26,10 @@ class Schemas:
             "content": {"application/json": {"schema": self.of(struct)}},
         }
 
+    def gives(self, struct: Any, status: int = 200) -> dict[int | str, dict[str, Any]]:
+        """The `responses` of a route that has one kind of answer."""
+        return {status: self.reply("", struct)}
+
     def add_docs(self, app: FastAPI) -> None:
         describe_routes = app.openapi
 
