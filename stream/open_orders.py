@@ -61,7 +61,7 @@ class OpenOrders:
                 del self._cases[case_id]
 
     def cases(self) -> list[Case]:
-        """By id."""
+        """The cases that have not ended, sorted by id."""
         return [self._cases[case_id] for case_id in sorted(self._cases)]
 
     def at(self, clock: datetime) -> list[OpenOrder]:

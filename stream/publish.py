@@ -38,7 +38,7 @@ from floorcast.stream.outputs import Rejection
 from floorcast.stream.server.replies import Receipt
 
 PATIENCE_SECONDS = 60
-"""For one batch to be taken."""
+"""How long Kafka or the server may need to take one batch."""
 BATCH_MESSAGES = 2000
 BATCH_BYTES = 4 * 2**20
 _START = "Is `floorcast serve` running?"

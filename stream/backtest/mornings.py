@@ -32,7 +32,7 @@ DATE_BANDS = 8
 LARGEST_MISSES = 10
 SOURCES: tuple[DateSource, ...] = ("floorcast", *RIVALS)
 
-SAID = {"case": pl.String, "at": pl.Float64, "warned": pl.Boolean} | dict.fromkeys(
+FORECAST_COLUMNS = {"case": pl.String, "at": pl.Float64, "warned": pl.Boolean} | dict.fromkeys(
     ("due", "p10", "p50", "p90"), pl.Float64
 )
 """What the engine said of an order on a morning. Times are epoch seconds."""
@@ -51,7 +51,7 @@ class Mornings:
 
     def __init__(
         self,
-        said: pl.DataFrame,
+        forecasts: pl.DataFrame,
         orders: pl.DataFrame,
         lead_time: float,
         horizon: float,
@@ -69,7 +69,7 @@ class Mornings:
             in_days = (_day(guess, zone) - _day(finish, zone)) * DAY
             return pl.when(is_a_day).then(in_days).otherwise(guess - finish).abs()
 
-        self._rows = said.join(orders, "case", maintain_order="left").with_columns(
+        self._rows = forecasts.join(orders, "case", maintain_order="left").with_columns(
             floorcast=(ours - finish).abs(),
             floorcast_as_due=error_as_due(ours),
             due_date=error_as_due(due),

@@ -17,7 +17,7 @@ from floorcast.models.floor.settings import FloorSettings
 from floorcast.rules import Rulebook
 from floorcast.stream.alert_backtest import AlertBacktest
 from floorcast.stream.backtest import wording
-from floorcast.stream.backtest.mornings import SAID, Mornings, median_lead_time
+from floorcast.stream.backtest.mornings import FORECAST_COLUMNS, Mornings, median_lead_time
 from floorcast.stream.backtest.results import Backtest
 from floorcast.stream.engine.outlook import Outlook
 from floorcast.stream.engine.step import Engine
@@ -77,9 +77,9 @@ def backtest(
     # In a short log many orders outlast the end, and on its last mornings no date could be wrong.
     unplayed = timedelta(seconds=cut.allowed_seconds if cut.obstacle else 0)
     days = midnights(cut.moment, last_event - unplayed, zone)
-    said = pl.DataFrame(player.play(days, orders, progress), SAID, orient="row")
+    forecasts = pl.DataFrame(player.play(days, orders, progress), FORECAST_COLUMNS, orient="row")
     orders = orders.filter(pl.col("case").is_in(player.not_cancelled(orders["case"])))
-    mornings = Mornings(said, orders, lead_time, history.horizon, last_event.timestamp(), zone)
+    mornings = Mornings(forecasts, orders, lead_time, history.horizon, last_event.timestamp(), zone)
 
     result = Backtest(
         **asdict(mornings.track_record(player.alerts)),
@@ -121,7 +121,7 @@ class Player:
     def play(
         self, days: Sequence[datetime], orders: pl.DataFrame, progress: ProgressCallback
     ) -> Iterator[tuple[object, ...]]:
-        """Yields rows of `SAID`, each from the messages before its midnight."""
+        """Yields rows of `FORECAST_COLUMNS`, each from the messages before its midnight."""
         fed = 0
         for done, midnight in enumerate(days, 1):
             before, at = self._times.search_sorted(midnight, "left"), midnight.timestamp()
@@ -129,7 +129,9 @@ class Player:
             fed = before
             in_progress = orders.filter(pl.col("start") < at, pl.col("finish") >= at)["case"]
             if cases := list(filter(None, map(self._engine.case, in_progress))):
-                yield from (_said(each, at) for each in self._engine.outlooks(cases, midnight))
+                yield from (
+                    _forecast_row(each, at) for each in self._engine.outlooks(cases, midnight)
+                )
             progress("Playing the days", done, len(days))
         self._feed(len(self._times) - fed)
 
@@ -142,7 +144,7 @@ class Player:
             self.rejected += len(step.rejections)
 
 
-def _said(outlook: Outlook, at: float) -> tuple[object, ...]:
+def _forecast_row(outlook: Outlook, at: float) -> tuple[object, ...]:
     """An order that the engine takes for ended, although it goes on, is forecast as done now."""
     finish, due = outlook.finish, outlook.due
     dates = [each.timestamp() for each in (finish.p10, finish.p50, finish.p90)] if finish else None

@@ -77,7 +77,7 @@ class OrderAttributes:
     """
 
     def __init__(self, lists: pl.Series, groups: pl.Series) -> None:
-        """Both have an entry for each row of the facts."""
+        """`lists` has each order's attribute values, and `groups` its tab of the list."""
         self._lists = lists
         values = _flat(lists).with_columns(group=pl.lit(groups).gather(pl.col("place")))
         names = (
@@ -123,7 +123,7 @@ class OrderAttributes:
         return lines
 
     def names(self, rows: pl.Series) -> list[str]:
-        """Those that any of these orders has. The ones that describe an order come first."""
+        """The attributes that any of these orders has. Those that describe an order come first."""
         present = _flat(self._lists.gather(rows)).select(pl.col("name").unique())
         return self._names.join(present, "name", "semi", maintain_order="left")["name"].to_list()
 

@@ -76,7 +76,7 @@ class Changelog:
         return "Kafka does not answer, so orders may have moved on." if self._is_cut_off else None
 
     def engine(self) -> Engine | None:
-        """It holds no case. It takes up the floor's record, so a what-if knows the closures."""
+        """The engine holds no case. It gets the floor's record, so a what-if knows the closures."""
         if self._engine and not self._not_yet:
             self._engine.restore([], self.floor().dump())
         return self._engine

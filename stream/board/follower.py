@@ -52,7 +52,7 @@ class RankingFollower:
         return pause in self._paused
 
     async def _latest(self) -> Ranking:
-        """If it is stale, as after a night, the next is waited for."""
+        """Waits for a new ranking only if rounds are quick, or if the last one is stale."""
         age = time.monotonic() - self._ranked_at
         if self._round is None and age >= self._rest_seconds:
             self._round = asyncio.create_task(self._follow())
@@ -79,8 +79,9 @@ class RankingFollower:
         clock, slices = records.clock(), self._sliced(unended.iter_slices(OUTLOOKS_A_SLICE))
         floor = records.floor()
         tables = [outlook_table(some, clock, threshold, floor) async for some in slices]
-        learned = floor_model(records)
-        self._ranking = await asyncio.to_thread(rank, facts, tables, clock, floor, learned)
+        self._ranking = await asyncio.to_thread(
+            rank, facts, tables, clock, floor, floor_model(records)
+        )
         self._ranked_at, self._round = time.monotonic(), None
         self._rest_seconds = min(REST * self._work_seconds, MAX_REST_SECONDS)
 

@@ -11,7 +11,7 @@ from floorcast.eventlog.durations import as_datetime, in_words
 from floorcast.models import ModelStore
 from floorcast.stream.alert_backtest import AlertBacktest, Delivery
 from floorcast.stream.backtest import wording
-from floorcast.stream.backtest.mornings import SAID, Mornings, median_lead_time
+from floorcast.stream.backtest.mornings import FORECAST_COLUMNS, Mornings, median_lead_time
 from floorcast.stream.backtest.results import FORMAT, Backtest, DateSource, RivalScore, TrackRecord
 from floorcast.stream.board.settings import BoardSettings
 from floorcast.stream.engine.case import DAILY_FORECAST
@@ -93,8 +93,11 @@ def live_record(orders: pl.DataFrame, clock: float, settings: BoardSettings) -> 
         for at, due, p10, p50, p90, risk in DAILY_FORECAST.iter_unpack(daily)
         if at < min(until, finished)
     ]  # fmt: skip
-    said, zone = pl.DataFrame(rows, SAID, orient="row"), ZoneInfo(settings.timezone)
-    mornings = Mornings(said, orders.select("case", start, finish), lead_time, end, end, zone)
+    forecasts, zone = (
+        pl.DataFrame(rows, FORECAST_COLUMNS, orient="row"),
+        ZoneInfo(settings.timezone),
+    )
+    mornings = Mornings(forecasts, orders.select("case", start, finish), lead_time, end, end, zone)
     record = mornings.track_record(_live_warnings(orders))
     if record.verdict != "too few orders":
         record.summary = wording.findings(record)

@@ -97,7 +97,7 @@ def rank(
     tables: list[pl.DataFrame],
     clock: float,
     floor: FloorState,
-    learned: FloorModel | None = None,
+    floor_model: FloorModel | None = None,
 ) -> Ranking:
     due, risk = pl.col("due"), pl.col("late_probability")
     state, is_open = pl.col("state"), pl.col("group") == "open"
@@ -121,7 +121,7 @@ def rank(
             # Polars divides some rows in another way, whose last digit would reorder equal orders.
             days_over=(finish - due.fill_null(pl.col("first_finish"))) * (1 / DAY),
             has_new_alert=pl.col("quiet_until") <= clock,
-            work_centre=pl.when(state != "ended").then(work_centre(learned)),
+            work_centre=pl.when(state != "ended").then(work_centre(floor_model)),
         )
         .sort(
             "level",

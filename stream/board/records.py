@@ -41,7 +41,7 @@ class CaseRecords(Protocol):
         """Why the records may be out of date, if they may."""
 
     def engine(self) -> Engine | None:
-        """For its model and its rules. The board gives it no message."""
+        """The engine lends the board its model and its rules, and gets no message from it."""
 
     async def send(self, message: Acknowledge | Availability) -> None:
         """Returns once the message is durable. Raises NotNow if it could not be sent."""
@@ -55,7 +55,7 @@ def stored_case(records: CaseRecords, case_id: str) -> Case:
 
 
 def model_engine(records: CaseRecords) -> Engine:
-    """For a question that cannot be answered without the model."""
+    """The engine, for a question that needs the model. Without one, it is refused."""
     records.clock()  # This refuses while the engine is starting.
     if not (engine := records.engine()):
         raise HTTPException(501, "This needs the model: start the board with --model.")

@@ -46,7 +46,7 @@ class Channel(NamedTuple):
 async def open_channels(
     settings: NotifySettings, board: str, registry: CollectorRegistry
 ) -> AsyncIterator[list[Channel]]:
-    """Those that are set. `board` is the URL to which their links lead."""
+    """Opens the channels that are set. `board` is the URL to which their links lead."""
     counter = Counter(
         "floorcast_notifications",
         "Messages by email, slack or teams that were delivered, retried, refused or dropped.",

@@ -31,7 +31,7 @@ class Refused(Exception):
 
 
 class Deliveries:
-    """Those to one receiver. The counter's last label is the outcome."""
+    """Retries and counts what is sent to one receiver. The counter's last label is the outcome."""
 
     def __init__(self, receiver: str, counter: Counter, *labels: str) -> None:
         self._receiver = receiver

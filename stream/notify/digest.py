@@ -2,16 +2,7 @@
 
 Its facts are the board's, at the board's clock, which is event time. When it is due is a matter
 of the wall clock alone, so a backfill of years or three days down bring one digest, today's.
-
-The wall clock is handed in, as `running_server(..., wall_clock=lambda: seconds)`. Only the digest
-reads it. A test that plays past days does this for each morning:
-
-1. It feeds the events up to that morning, and waits until they are applied.
-2. It moves its clock to `digest_time` or later on that day.
-3. It waits for the digest, which comes within about `POLL_SECONDS`.
-
 A digest waits for `SETTLE_SECONDS` on that clock after a start, and after old steps have arrived.
-So the clock must move at least that far between a start or step 1, and step 2.
 """
 
 from collections.abc import Callable, Iterator
@@ -138,10 +129,10 @@ def _summary(ranking: Ranking, zone: ZoneInfo) -> str:
 
 def _lines(orders: pl.DataFrame, zone: ZoneInfo) -> Iterator[Line]:
     for order in orders.iter_rows(named=True):
-        yield Line(order["case_id"], _standing(order, zone), order_page(order["case_id"]))
+        yield Line(order["case_id"], _status_text(order, zone), order_page(order["case_id"]))
 
 
-def _standing(order: dict[str, Any], zone: ZoneInfo) -> str:
+def _status_text(order: dict[str, Any], zone: ZoneInfo) -> str:
     if order["group"] == "finished":
         return f" finished on {local_time(order['booked'], zone)}, in time."
     due, finish = local_time(order["due"], zone), local_time(order["p50"], zone)

@@ -41,7 +41,7 @@ class OrderDates:
 
     @classmethod
     def on_the_board(cls, situation: Situation, threshold: float) -> "OrderDates":
-        """The one forecast, which simulates nothing."""
+        """The dates that the board shows, which need no simulation."""
         forecasts = [case.forecast for case in situation.cases if case.forecast]
         now, snapshot = (
             np.full(len(forecasts), situation.clock.timestamp()),
@@ -119,7 +119,7 @@ class OrderDates:
 
     @cached_property
     def days_late(self) -> Floats:
-        """What is expected of each order."""
+        """The days by which each order is expected to miss its due date."""
         past_due = (self.current.finish - self._due[:, None]).clip(0)
         return np.asarray(past_due @ _SHARES / DAY * self.counts)
 

@@ -73,8 +73,8 @@ class Planner:
         self._cases = [case for case in cases if case.forecast and case.alert_times]
         self._cases.sort(key=attrgetter("id"))
         self.model, self._zone = engine.model, ZoneInfo(engine.model.log_format.timezone)
-        self._learned = self.model.card.floor or FloorModel(operations={}, centres=[])
-        self.is_proven, self._decoder = self._learned.is_proven, Decoder(engine.log_format)
+        self._floor_model = self.model.card.floor or FloorModel(operations={}, centres=[])
+        self.is_proven, self._decoder = self._floor_model.is_proven, Decoder(engine.log_format)
 
     @classmethod
     def of(cls, engine: Engine, clock: datetime | None = None) -> Self:
@@ -154,7 +154,7 @@ class Planner:
         row, moves = self._plain.rows.get(case_id or ""), []
         if case_id and row is None:
             raise FloorcastError(no_such_order(case_id))
-        if self._learned.centres:
+        if self._floor_model.centres:
             if row is None:
                 moves = moves_for_floor(self._as_it_is, self._zone)
             else:
@@ -192,15 +192,15 @@ class Planner:
         return warnings_about(messages, self.model, self.clock.astimezone(self._zone))
 
     def _notes(self, unproven: str = UNPROVEN) -> list[str]:
-        return [] if self.is_proven else [unproven if self._learned.centres else NO_FLOOR]
+        return [] if self.is_proven else [unproven if self._floor_model.centres else NO_FLOOR]
 
     @cached_property
     def _plain(self) -> Situation:
         from floorcast.models.floor.simulation import Simulation  # Numba is slow to import.
 
-        maker = JobMaker(self._learned)
+        maker = JobMaker(self._floor_model)
         jobs = [job_of(case, maker) for case in self._cases]
-        return Situation(self.clock, self._floor, Simulation(self._learned), self._cases, jobs)
+        return Situation(self.clock, self._floor, Simulation(self._floor_model), self._cases, jobs)
 
     @cached_property
     def _as_it_is(self) -> OrderDates:

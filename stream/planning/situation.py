@@ -53,7 +53,7 @@ class Situation:
         return {case.id: row for row, case in enumerate(self.cases)}
 
     def rows_of(self, cases: list[Case]) -> Ints:
-        """Where it has the cases of these ids, or -1."""
+        """The row of each of these cases, found by its id, or -1."""
         return np.array([self.rows.get(case.id, -1) for case in cases], np.int64)
 
     @cached_property
@@ -74,7 +74,7 @@ class Situation:
 
     @cached_property
     def start(self) -> "FloorNow":
-        """As in the engine, that is the latest booking: later ones may be on their way."""
+        """Runs start at the latest booking, as in the engine: later ones may be on their way."""
         from floorcast.models.floor.simulation import FloorNow
 
         now, last_step = self.clock.timestamp(), self.floor.clock.last_step
@@ -144,7 +144,7 @@ class Situation:
     def unseen_work(self) -> float:
         """How long an order is on the floor before the log shows it, if no releases are sent.
 
-        The orders of so long are ahead of a new one, and are in no run.
+        The orders that were released in that time are ahead of a new one, but are in no run.
         """
         floor, later = self.simulation.floor, self.clock.timestamp() + WEEK
         if not floor.new_orders or any(case.summary.order_time for case in self.cases):

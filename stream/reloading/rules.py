@@ -26,7 +26,7 @@ class RuleFile:
                 rules = self._load()
             except FloorcastError as error:
                 logger.error("The earlier rules stay in force. %s", error)
-            except Exception:  # or the thread would end, and no later file be read
+            except Exception:  # The thread must go on, or no later file would be read.
                 logger.exception("The earlier rules stay in force. Reading %s failed", self._path)
             else:
                 if rules.digest != self.rules.digest:

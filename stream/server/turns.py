@@ -50,7 +50,7 @@ class Submission:
 
 
 class LargeRequest:
-    """One that is on disk whole, and is applied a slice at a time. A restart loses its sender."""
+    """A request that is stored whole and applied in slices. A restart loses its sender."""
 
     def __init__(self, slices: Sequence[Sequence[bytes]], sender: Submission | None = None) -> None:
         self.slices, self.sender = deque(slices), sender
@@ -82,7 +82,7 @@ class Turns:
     async def join(self, submission: Submission, decoder: Decoder) -> None:
         ahead = sum(len(each.messages) for each in self.waiting)
         self.waiting.append(submission)
-        # Otherwise it is sure to be in the next batch, which spares decoding it twice.
+        # A submission that is sure to be in the next batch need not be decoded to find its cases.
         if self.large or ahead + len(submission.messages) > BATCH_MESSAGES:
             submission.is_decoding = True
             try:

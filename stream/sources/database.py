@@ -148,7 +148,7 @@ class _Poll:
             return None, None
         log = self._interpret(table)
         self._format, times = log.format, log.frame["timestamp"]
-        self._cases_where()
+        self._cases_where()  # This notes how each id is stored, which later polls need.
         column = self._column("timestamp")
         example = self._value(sql.func.max(column))
         spelling = _spelling(example, cells[tidy(column.name)])

@@ -50,7 +50,7 @@ class SourceFollower:
         elif settings.source:
             self._log = FolderSource(settings.source, settings, self._store)
         self._orders = settings.orders and OrderSource(settings.orders, settings, self._store)
-        self._said: dict[str, float] = {}
+        self._logged_at: dict[str, float] = {}
         self.is_waiting, self._started = False, time.monotonic()
         self.stopping = threading.Event()
         self.faults: list[str] = []
@@ -102,7 +102,7 @@ class SourceFollower:
                 logger.error("%s. This is tried again", fault.rstrip("."))
         if self.faults and not faults:
             logger.warning("the source is followed again")
-            self._said.clear()
+            self._logged_at.clear()
         self.faults = faults
 
     def _read(self, learned: LogFormat, faults: list[str]) -> bool:
@@ -132,7 +132,7 @@ class SourceFollower:
         self, learned: LogFormat, is_history: bool, notes: list[str]
     ) -> list[SentBooking]:
         store, found = self._store, self._found_format()
-        chosen = _held_to(self._settings, found) if found else self._settings
+        chosen = _with_found_format(self._settings, found) if found else self._settings
         window_start = (store.newest() or 0) - self._settings.window_days * DAY
         is_whole = is_history or not found
         read = self._log and self._log.read(chosen, found or learned, window_start, is_whole)
@@ -170,10 +170,10 @@ class SourceFollower:
     def _is_news(self, text: str) -> bool:
         """The same thing about another line or count is said once an hour."""
         gist, now = re.sub(r"(?<![\w-])\d[\d,]*(?= |,)", "", text), time.monotonic()
-        self._said = {
-            said: at for said, at in self._said.items() if at > now - REPEAT_FAULT_SECONDS
+        self._logged_at = {
+            said: at for said, at in self._logged_at.items() if at > now - REPEAT_FAULT_SECONDS
         }
-        return self._said.setdefault(gist, now) == now
+        return self._logged_at.setdefault(gist, now) == now
 
     def _notice_new_settings(self) -> None:
         """With another source or another way to read it, everything is read and compared anew."""
@@ -190,7 +190,8 @@ class SourceFollower:
         db, newest = self._store.db, self._store.newest() or -inf
         for booking in map(SentBooking._make, db.execute("SELECT * FROM bookings WHERE voids")):
             at = max(newest, booking.time)
-            self._store.queue((void_of(booking, n, at) for n in range(booking.voids)), True)
+            voids = (void_of(booking, n, at) for n in range(booking.voids))
+            self._store.queue(voids, at_front=True)
         for table in ("bookings", "orders"):
             db.execute(f"UPDATE {table} SET digest = x'00' WHERE digest NOT NULL")
         db.execute("DELETE FROM notes WHERE name = 'orders'")
@@ -210,7 +211,7 @@ def _going_on_without_orders(faults: list[str], is_history: bool) -> Iterator[No
         faults.append(str(error))
 
 
-def _held_to(chosen: SourceSettings, found: LogFormat) -> SourceSettings:
+def _with_found_format(chosen: SourceSettings, found: LogFormat) -> SourceSettings:
     """The settings with what the source has shown so far, which a few rows must not overturn."""
     names = ("columns", "attribute_types", "day_first", "decimal_comma", "date_only_activities")
     shown = {name: getattr(found, name) for name in (*names, "lifecycle_column", "timezone")}

@@ -78,7 +78,9 @@ class SourceStore:
         path = folder / DATABASE
         with ExitStack() as opened:
             try:
-                lock = filelock.FileLock(folder / "source.lock", 0, PRIVATE_FILE, False)
+                lock = filelock.FileLock(
+                    folder / "source.lock", 0, PRIVATE_FILE, thread_local=False
+                )
                 opened.enter_context(lock)
                 path.touch(PRIVATE_FILE)
                 self.db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)

@@ -17,7 +17,7 @@ T = TypeVar("T")
 SETTLE_SECONDS = 5
 """A file is read once it has not changed for so long, or for one poll if that is shorter."""
 STALLED_SECONDS = 60
-"""So long waits a text file that does not end in a line break, as its writer may have stalled."""
+"""A text file with no line break at its end waits this long, since its writer may have stalled."""
 _OF_LINES = re.compile(r"(?i)\.(?:[ct]sv|txt|dat|jsonl|ndjson)")
 
 
@@ -33,13 +33,18 @@ class FileVersion(NamedTuple):
 
 class ExportWatch:
     def __init__(
-        self, kind: str, place: Path, but: Location | None, store: SourceStore, poll_seconds: float
+        self,
+        kind: str,
+        place: Path,
+        excluded: Location | None,
+        store: SourceStore,
+        poll_seconds: float,
     ) -> None:
         """`kind` tells the store's files of the log from those of the orders."""
-        self._kind, self._place, self._but, self._store = kind, place, but, store
+        self._kind, self._place, self._excluded, self._store = kind, place, excluded, store
         self._settle_seconds = min(poll_seconds, SETTLE_SECONDS)
         self._unread: dict[Path, tuple[FileVersion, float]] = {}
-        """Each with the time since which it is known to be as it is."""
+        """Each unread file's version, and the time since which it has not changed."""
         self._refused: dict[tuple[Path, FileVersion], str] = {}
         self._has_looked = False
 
@@ -51,7 +56,9 @@ class ExportWatch:
         """Looks at the files, and says whether one may still be being written."""
         query = "SELECT name, size, modified FROM files WHERE kind = ?"
         read = set(self._store.db.execute(query, [self._kind]))
-        paths = list_exports(self._place, self._but)[0] if self._place.is_dir() else [self._place]
+        paths = (
+            list_exports(self._place, self._excluded)[0] if self._place.is_dir() else [self._place]
+        )
         unread, now = {}, time.time()
         for path in paths:
             if (path.name, *(version := FileVersion.of(path))) in read:
@@ -68,7 +75,8 @@ class ExportWatch:
     def take(self, read: Callable[[list[Path]], T]) -> T | None:
         """What `read` makes of the files that are ready, which it is given oldest first.
 
-        A file that it refuses waits until it changes, or another may have shown how to read it.
+        A refused file is tried again when it changes, or when another file has been read, since
+        that may have shown its format.
         """
         digests = {}
         for path, (version, _) in self._unread.items():

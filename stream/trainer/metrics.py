@@ -36,7 +36,7 @@ class TrainerMetrics(Collector):
         registry.register(self)
 
     def look_at(self, store: ModelStore) -> None:
-        """Not at a scrape, which a remote store could hold up."""
+        """The store is read here and not at a scrape, which a remote store could hold up."""
         self._versions, self._is_pinned = {store.current(): 1}, bool(store.pinned())
         self._looked_at = time()
 

@@ -46,7 +46,7 @@ class LiveTrainer:
         gatherer = Gatherer(self._trainer)
         async with aclosing(source):
             async for records in source:
-                if records is None:  # Any sooner, a case that is yet to be read would seem silent.
+                if records is None:  # A review waits for this, or unread cases would seem silent.
                     self._has_caught_up = True
                     await asyncio.to_thread(self._review)
                     await asyncio.sleep(self._poll_seconds)

@@ -82,7 +82,7 @@ def evaluate(
     if rules:
         notes += [f"In the rules, {note}." for note in rules.absent_names(history.traces)]
     serve = partial(scoring.served, rules=rules, settings=decoding)
-    torch.optim.AdamW([torch.zeros(1)])  # loads code, which no contender should be timed on
+    torch.optim.AdamW([torch.zeros(1)])  # The first optimizer loads code, which must not be timed.
     models, refusals = [], []
     for done, contender in enumerate(contenders):
         progress(contender.name, done, len(contenders))
@@ -99,7 +99,7 @@ def evaluate(
         )
         try:
             models.append(_train_and_score(contender, learn, serve, chosen, scorer))
-        except FloorcastError as error:  # the others may have taken hours
+        except FloorcastError as error:  # The others may have taken hours, so their results stay.
             refusals.append(f"{contender.name} could not be trained: {error}")
     if not models:
         raise FloorcastError(refusals[0])

@@ -18,7 +18,7 @@ from floorcast.training.pipeline import finished_cases
 
 SplitKind = Literal["time", "case"]
 
-FOLDS = 5  # a split in time also scores one case in so many
+FOLDS = 5  # A split in time also scores one case in so many.
 MIN_CASES = 20  # on each side of a cut in time
 MAX_RUNNING_SHARE = 0.5  # of the cases that started before the cut
 # A case had time to finish if the log goes on for as long as this share of the earlier half took.

@@ -50,7 +50,7 @@ class Bookings:
         self.beside = np.nan_to_num(hours.worked(before) - self.arrival).clip(0)
         """For how long it ran beside the step before it."""
         self.off_hours = learn_off_hours(self.resource, self.moment, started, hours)
-        """By the resource's number."""
+        """By a resource's number, the hours of the week in which it is off."""
         self._hours, self.span = hours, max(float(np.ptp(self.end)), 1)
         self.least_period = PERIOD_EVENTS * self.span / len(events)
         hour = (self.moment // HOUR).astype(np.int64)
@@ -63,7 +63,7 @@ class Bookings:
         """By the activity's number, whether it goes on while the floor is silent."""
 
         self.attributes = [_steady(trace, vocabulary) for trace in traces]
-        """For each case."""
+        """For each case, the attributes that describe it."""
         self.numbers: dict[str, Floats] = {}
         self.categories: dict[str, tuple[list[str], Ints]] = {}
         for name in vocabulary.steady:
@@ -96,7 +96,7 @@ class Bookings:
         return seconds.clip(0)
 
     def rows_of(self, activities: Sequence[str]) -> Ints:
-        """Those whose arrival is known."""
+        """The rows of these activities whose arrival is known."""
         codes = [self.activities.index(name) for name in activities]
         return np.flatnonzero(np.isin(self.activity, codes) & ~np.isnan(self.arrival))
 

@@ -23,7 +23,7 @@ MIN_MACHINE_SHARE = 0.15
 MIN_HOLD_UP = 0.35
 # Turns shorten with the number of orders to this power: 0 at a machine, and 1 at an office.
 MOST_SPEED_UP = 0.4  # Taking a subcontractor for a machine is the worse mistake.
-MOST_OVERLAPPING = 0.1  # Of a machine's steps, as sloppy bookings make them.
+MOST_OVERLAPPING = 0.1  # Sloppy bookings make up to this share of a machine's steps overlap.
 MIN_BATCHED_SHARE = 0.3
 NEW_ORDERS = 300
 PERIOD_SHARE = 0.25  # Snapshots lie at least this part of a usual step apart.
@@ -74,7 +74,7 @@ def learn_floor(
     date = next((each for each in settings.served_by.values() if each != "arrival"), None)
     for centre, rule in zip(centres, rules, strict=True):
         learned_rule = rule if rule == "arrival" else date or rule
-        centre.served_by = _told(settings.served_by, centre.activities) or learned_rule
+        centre.served_by = _setting_for(settings.served_by, centre.activities) or learned_rule
     floor = FloorModel(operations=operations, centres=centres, priority=priority)
     _learn_arrivals(floor, bookings, traces, ~np.array(unfinished))
     return FloorModel(**dict(floor))  # This turns NumPy's numbers into ones that a record can hold.
@@ -120,7 +120,7 @@ def _overlap(bookings: Bookings, rows: Ints) -> float:
     return float(shares.mean()) if len(shares) else 0
 
 
-def _told(table: Mapping[str, Setting], activities: list[str]) -> Setting | None:
+def _setting_for(table: Mapping[str, Setting], activities: list[str]) -> Setting | None:
     """What the settings say of any of a centre's activities."""
     return next((table[name] for name in activities if name in table), None)
 
@@ -222,7 +222,7 @@ def _learn_centre(
     if attribute:
         misses, is_overlong = fit((turns.seconds - setups).clip(0))
     pairs, is_batched = contests(bookings, turns), np.mean(turns.batch > 1) > MIN_BATCHED_SHARE
-    batch = _told(settings.batch, activities)
+    batch = _setting_for(settings.batch, activities)
     commonest = sorted(activities, key=lambda name: -own_turns[name].sum())
     centre = WorkCentre(
         name=" / ".join(commonest[:2]) + (f" and {len(commonest) - 2} more" * (len(commonest) > 2)),

@@ -20,7 +20,7 @@ def floor_of(
     keep_attributes: Collection[str],
     settings: FloorSettings | None,
 ) -> FloorModel:
-    """It has no weights, since those need a model to compare it with."""
+    """The log's floor. It has no weights, since those need a model to compare it with."""
     traces, zone, settings = log.traces(), log.format.timezone, settings or FloorSettings()
     unfinished = training_ends(traces, log.format, calendar)[0].unfinished
     left_out = hindsight_attributes(traces, unfinished, zone).keys() - set(keep_attributes)

@@ -35,7 +35,7 @@ def details(floor: FloorModel) -> Iterator[str]:
         return
     for centre in floor.centres[:MOST_CENTRES]:
         yield f"{_names(centre.activities)}: {_machines(centre)}"
-        yield f"    {'; '.join(_habits(centre))}"
+        yield f"    {'; '.join(_how_it_serves(centre))}"
     if more := floor.centres[MOST_CENTRES:]:
         yield f"and {_counted(len(more), 'more work centre')}"
     if free := [name for name, each in floor.operations.items() if not each.machines]:
@@ -64,7 +64,7 @@ def _machines(centre: WorkCentre) -> str:
     return f"{count}, {_names(centre.machines) if centre.has_resources else 'not named in the log'}"
 
 
-def _habits(centre: WorkCentre) -> Iterator[str]:
+def _how_it_serves(centre: WorkCentre) -> Iterator[str]:
     yield f"serves {_RULES[centre.served_by]}"
     if centre.batch > 1:
         yield f"takes up to {centre.batch} orders at once"

@@ -21,7 +21,7 @@ MIN_SETUP_SHARE, MIN_SETUP_CERTAINTY = 0.08, 5  # Of the work, and in standard e
 class FittedWork(NamedTuple):
     work: WorkTime
     expected: Floats
-    """For each of the steps."""
+    """The seconds that `work` expects of each step."""
     is_overlong: Bools
 
 

@@ -158,7 +158,7 @@ class Receiver:
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _add(self, events: list[IncomingPayload]) -> str | None:
-        """Says what prevented it, if anything did."""
+        """Stores the events in the inbox, or returns why it cannot."""
         if self._inbox.waiting and self._inbox.used_bytes >= self._max_bytes:
             return "the inbox is full"
         try:

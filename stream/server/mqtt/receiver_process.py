@@ -122,11 +122,11 @@ class _Bulletins(logging.Handler):
                 await asyncio.to_thread(output.write, json.encode(bulletin) + b"\n")
 
 
-async def _receive(settings: ReceiverSettings, orders: FileIO) -> None:
+async def _receive(settings: ReceiverSettings, from_server: FileIO) -> None:
     loop, applied = asyncio.get_running_loop(), asyncio.Queue[int | None]()
 
     def read_cursors() -> None:
-        for line in orders:
+        for line in from_server:
             loop.call_soon_threadsafe(applied.put_nowait, int(line))
         loop.call_soon_threadsafe(applied.put_nowait, None)
 
@@ -156,9 +156,9 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     os.umask(0o077)  # The inbox holds real orders.
-    orders = FileIO(sys.stdin.fileno(), closefd=False)
-    if line := orders.readline():
-        asyncio.run(_receive(json.decode(line, type=ReceiverSettings), orders))
+    from_server = FileIO(sys.stdin.fileno(), closefd=False)
+    if line := from_server.readline():
+        asyncio.run(_receive(json.decode(line, type=ReceiverSettings), from_server))
 
 
 if __name__ == "__main__":

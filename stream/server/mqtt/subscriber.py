@@ -88,7 +88,7 @@ class Subscriber:
             await self._changed.wait()  # The first status says that the inbox is open.
             if not self._closing:
                 with closing(InboxReader(self._folder)) as inbox, suppress(Unavailable):
-                    await self._empty(inbox, receiver)
+                    await self._apply_inbox(inbox, receiver)
             following.cancel()
 
     def _take_status(self, status: ReceiverStatus) -> None:
@@ -99,7 +99,7 @@ class Subscriber:
         self._status = status
         self._changed.set()
 
-    async def _empty(self, inbox: InboxReader, receiver: ReceiverProcess) -> None:
+    async def _apply_inbox(self, inbox: InboxReader, receiver: ReceiverProcess) -> None:
         applied = 0
         while not self._closing:
             self._changed.clear()
@@ -120,7 +120,7 @@ class Subscriber:
                 return
             dead_letters = [_dead_letter(last, last.payload, None, str(fault))]
         if dead_letters:
-            await self._insist([], dead_letters)
+            await self._submit_until_taken([], dead_letters)
         receiver.send(last.cursor)
 
     async def _apply(self, payloads: list[_Payload]) -> list[DeadLetter]:
@@ -130,12 +130,12 @@ class Subscriber:
             sources += [arrival] * len(found)
             if fault:
                 dead_letters.append(_dead_letter(arrival, arrival.payload, None, fault))
-        rejected = (await self._insist(messages)).rejected
+        rejected = (await self._submit_until_taken(messages)).rejected
         return dead_letters + [
             _dead_letter(sources[r.index], messages[r.index], r.field, r.reason) for r in rejected
         ]
 
-    async def _insist(
+    async def _submit_until_taken(
         self, messages: Sequence[bytes], dead_letters: Sequence[DeadLetter] = ()
     ) -> Receipt:
         while True:
@@ -148,7 +148,7 @@ class Subscriber:
 
 
 def _next_batch(inbox: InboxReader, after: int) -> list[_Payload]:
-    """It is kept small, since a large request is applied in slices, which a crash could part."""
+    """A batch stays small enough for one commit, so that a crash cannot leave it half applied."""
     payloads, total = list[_Payload](), 0
     for arrival in inbox.page(after, SLICE_MESSAGES):
         try:

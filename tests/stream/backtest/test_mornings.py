@@ -8,7 +8,7 @@ from scipy.stats import CensoredData, ecdf
 
 from floorcast.eventlog.durations import DAY
 from floorcast.stream.alert_backtest import AlertBacktest, Delivery
-from floorcast.stream.backtest.mornings import SAID, Mornings, median_lead_time
+from floorcast.stream.backtest.mornings import FORECAST_COLUMNS, Mornings, median_lead_time
 from floorcast.stream.backtest.results import WarnedOrders
 
 
@@ -22,7 +22,7 @@ def mornings(*orders, lead_days=5, horizon=inf, end=100, zone="UTC"):
     said = [(f"{n}", *row) for n, (_, rows) in enumerate(orders) for row in rows]
     spans = [(f"{n}", 0.0, float(finish)) for n, (finish, _) in enumerate(orders)]
     return Mornings(
-        pl.DataFrame(said, SAID, orient="row"),
+        pl.DataFrame(said, FORECAST_COLUMNS, orient="row"),
         pl.DataFrame(spans, ["case", "start", "finish"], orient="row"),
         lead_days * DAY,
         horizon * DAY,
