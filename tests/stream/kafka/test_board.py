@@ -37,7 +37,8 @@ def read_the_accuracy_of_a_shop(page, plant):
         within += left["p10"] <= took.total_seconds() <= left["p90"]
 
     page.get_by_role("link", name="Accuracy").click()
-    expect(page.locator(".headline .pill")).to_have_text("Live results")
+    # A list is awaited, whereas a single text fails at once on the two pills of the page before.
+    expect(page.locator(".headline .pill")).to_have_text(["Live results"])
     # The orders "tight" and "calm" never finish, and count against the model.
     lead = page.get_by_role("region", name="First forecasts").locator(".lead")
     expect(lead).to_contain_text(f"{within} of 42 orders finished within")
