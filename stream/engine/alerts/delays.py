@@ -62,6 +62,7 @@ class DelayAlerts:
             silences[:, 2:] = silence_until_ended(gaps, end, PROBABLY_AND_SURELY)
             # Alerts stay until the next step is unusually late, or a case that goes on would flap.
             silences[:, 3] = np.maximum(silences[:, 3], gaps[:, P90])
+            silences[goes_on, 2:] = 0  # These may be centuries, which are slow to lay out.
         # A sum's last bit may depend on the batch, so these times are whole seconds.
         dates = np.ceil(self._working_time.date_after(since, silences, forecasts.own_steps))
         dates[goes_on, 2:] = inf

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from stories import DAY, FLANGE, HOUR, MINUTE, MONDAY, ROUTE, Story, flange, traffic
 
 from floorcast.eventlog import Acknowledge, Event, Order, Void
+from floorcast.eventlog.working_time import WorkingTime
 from floorcast.stream import Case
 from floorcast.stream.engine.alerts.log import AT_THE_END, AlertChange, AlertLog, CaseAsOf
 from floorcast.stream.engine.timers import Timers
@@ -77,6 +78,19 @@ def test_a_packed_order_with_no_end_mark_is_probably_done_and_raises_nothing(mod
     story.send(*flange(len(ROUTE), due=MONDAY + 20 * DAY), *traffic(MONDAY, later))
     assert not story.alerts
     assert story.outlook(later).state == "probably done"
+
+
+def test_no_date_is_worked_out_for_the_end_of_an_order_that_surely_goes_on(model, monkeypatch):
+    """Such a date lies centuries ahead, and the stream waits while the calendar is laid out."""
+    story, asked, date_after = Story(model), [], WorkingTime.date_after
+
+    def noting(self, starts, work, *rest):
+        asked.append(work.max(initial=0))
+        return date_after(self, starts, work, *rest)
+
+    monkeypatch.setattr(WorkingTime, "date_after", noting)
+    story.send(Order("not begun", MONDAY), *flange(len(ROUTE)))
+    assert 0 < max(asked) < (100 * DAY).total_seconds()
 
 
 def test_a_void_takes_back_the_end_and_the_alerts_follow(model):
