@@ -19,6 +19,7 @@ from floorcast.eventlog.messages.schema import MAX_NAME_LENGTH
 from floorcast.eventlog.messages.values import NULLS, TRUTH, shown
 
 _YEAR = timedelta(days=365)
+_IMPOSSIBLE = "the time is over a year in the future, or decades before the rest of the log"
 
 
 def read_fields(table: TextTable, log_format: LogFormat) -> pl.DataFrame:
@@ -31,7 +32,7 @@ def read_fields(table: TextTable, log_format: LogFormat) -> pl.DataFrame:
     at = in_case_order(ends, fields["case_id"], starts)
     if starts is not None and shares_its_day(columns):
         at = at.zip_with((at >= starts).fill_null(True), at + timedelta(days=1))
-    rows.check(_impossible(at), "timestamp", "the timestamp is impossible for this log")
+    rows.check(_impossible(at), "timestamp", _IMPOSSIBLE)
     fields["timestamp"] = at
     if "final" in columns:
         fields["final"] = rows.finals()
