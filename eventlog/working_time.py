@@ -44,10 +44,6 @@ class WorkingTime:
         any_hour = timetable._replace(shifts=(*timetable.shifts, *ALL_WEEK))
         self._undeclared = WorkingClock(any_hour, self.periods)
 
-    def with_periods(self, periods: Iterable[Period]) -> Self:
-        """The same hours with these periods, in place of any that it has."""
-        return type(self)(self.timetable, periods)
-
     @cached_property
     def ordinary(self) -> Self:
         """The same hours with no holidays and no periods."""

@@ -52,7 +52,9 @@ def open_hours(given_periods, own_step):
 def test_work_and_dates_agree_with_a_count_hour_by_hour(given_periods, start, silence, halves):
     own_step = None if silence is None else max(start - silence, 0)
     is_open, is_declared = open_hours(given_periods, own_step)
-    plant = PLANT.with_periods(Period(at(0, h), at(0, h + n), up) for h, n, up in given_periods)
+    plant = WorkingTime(
+        PLANT.timetable, [Period(at(0, h), at(0, h + n), up) for h, n, up in given_periods]
+    )
     starts, own = np.array([[at(0, start)], [nan if own_step is None else at(0, own_step)]])
     work = np.array([halves]) * HOUR / 2
 
@@ -75,9 +77,8 @@ def test_a_job_on_a_saturday_takes_minutes_and_a_long_one_goes_on_on_monday():
 def test_a_holiday_yields_to_an_available_period_and_not_to_an_own_step():
     holiday = at(9, 10)
     assert date_after(PLANT, holiday, 1, own_step=holiday) == at(10, 9)
-    extra = PLANT.with_periods([Period(at(9, 8), at(9, 12), True)])
+    extra = WorkingTime(PLANT.timetable, [Period(at(9, 8), at(9, 12), True)])
     assert date_after(extra, holiday, 1, own_step=holiday) == at(9, 11)
-    assert date_after(extra.with_periods([]), holiday, 1) == at(10, 9)
 
 
 def test_unattended_time_runs_at_night_and_stops_for_a_declared_closure():
@@ -96,7 +97,7 @@ def test_a_time_that_is_unending_or_unknown_stays_so(own_step):
 
 
 def test_a_closure_of_decades_and_work_of_decades_end_in_open_hours():
-    shut = PLANT.with_periods([Period(at(0, 0), at(7 * 2000, 0), False)])
+    shut = WorkingTime(PLANT.timetable, [Period(at(0, 0), at(7 * 2000, 0), False)])
     assert date_after(shut, at(0, 9), 1) == at(7 * 2000, 9)
     assert date_after(WorkingTime(PLANT.ordinary.timetable), at(0, 9), 40 * 2000) == at(7 * 2000, 9)
 

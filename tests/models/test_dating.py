@@ -58,7 +58,9 @@ def dated(plant, unattended, given_cases):
     st.lists(st.tuples(minutes, minutes, st.booleans()), max_size=2),
 )
 def test_steps_run_forwards_through_open_time_to_the_finish(given_cases, unattended, periods):
-    plant = PLANT.with_periods(Period(MONDAY + s, MONDAY + s + n / 4, up) for s, n, up in periods)
+    plant = WorkingTime(
+        PLANT.timetable, [Period(MONDAY + s, MONDAY + s + n / 4, up) for s, n, up in periods]
+    )
     for case, (start, own, route, finish, dates) in zip(
         given_cases, dated(plant, unattended, given_cases), strict=True
     ):
@@ -125,7 +127,7 @@ def test_a_shutdown_of_two_weeks_moves_dates_by_two_weeks_and_no_work(
         )
     else:
         period = Period(closes.timestamp(), closes.timestamp() + 14 * DAY, False)
-        plant = any_model.working_time().with_periods([period])
+        plant = WorkingTime(any_model.working_time().timetable, [period])
     usual, shut = forecasts(any_model, events), forecasts(any_model, events, plant)
     starts = np.array([[event.timestamp.timestamp()] for event in events])
     is_later = starts + usual.remaining_seconds > closes.timestamp()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from floorcast.eventlog import Event
-from floorcast.eventlog.working_time import Period
+from floorcast.eventlog.working_time import Period, WorkingTime
 from floorcast.models import explain
 
 TUESDAY = datetime(2026, 1, 6, 8, tzinfo=UTC)
@@ -50,6 +50,6 @@ def test_a_weekend_and_a_closure_are_no_lost_time(model):
     assert explain(model, order(0, 57, start=FRIDAY_NIGHT)).lost_time == []
     events, now = order(0, 1), TUESDAY + timedelta(days=14, hours=2)
     closure = Period(events[-1].timestamp.timestamp(), now.timestamp() - 3600, available=False)
-    closed = model.working_time().with_periods([closure])
+    closed = WorkingTime(model.working_time().timetable, [closure])
     assert [lost.kind for lost in explain(model, events, now=now).lost_time] == ["wait"]
     assert explain(model, events, working_time=closed, now=now).lost_time == []
