@@ -40,6 +40,11 @@ bench: install
 	$(BIN)/python benchmarks/engine
 	$(BIN)/python benchmarks/kafka
 	$(BIN)/python benchmarks/features.py
+	$(BIN)/python benchmarks/first_release.py floor
+	$(BIN)/python benchmarks/planner_commands.py
+	$(BIN)/python benchmarks/planning.py speed
+	$(BIN)/python benchmarks/sources.py
+	$(BIN)/python benchmarks/board.py
 
 soak: install
 	$(BIN)/python benchmarks/soak_server.py

@@ -2,9 +2,10 @@
 
 output  Replays the same logs with the same models, and says how predictions and alerts differ.
 speed   Times `floorcast replay` and a one-event `Engine.step`, the two versions in turns.
+floor   Times `replay` of a job shop. This checkout simulates its floor, and the first one cannot.
 
-The first release trains every model. With --folder, its models and its output are kept there and
-used again, and `commands.txt` lists the commands that made them.
+The first release trains every model but the one with a floor. With --folder, the models and its
+output are kept there and used again, and `commands.txt` lists the commands that made them.
 """
 
 import argparse
@@ -24,6 +25,7 @@ from statistics import median
 from typing import NamedTuple
 
 from measuring import heading, row
+from shop_logs import write_job_shop
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -53,6 +55,7 @@ for size in ({FEW}, {MANY}):
     for ending in ("jsonl", "csv"):
         write_log(events[:size], f"shop-{{size}}.{{ending}}")
 """
+SHOP_DAYS = 200, 2000  # in the history that is learned, and in the long log
 TIME_SINGLE_STEPS = f"""
 import gc, time
 from datetime import UTC, datetime
@@ -279,17 +282,38 @@ def speed(first, now, options):
         "a one-event `Engine.step`": lambda version: float(version.python(TIME_SINGLE_STEPS)),
     }.items():
         turns = [(seconds(first), seconds(now)) for _ in range(options.repeats)]
-        sides = (f"{median(side) * 1e6:,.1f} µs" for side in zip(*turns, strict=True))
-        ratios = [new / old for old, new in turns]
-        row(what, *sides, f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+        report(what, turns, lambda seconds: f"{seconds * 1e6:,.1f} µs")
+
+
+def floor(first, now, options):
+    logs = [options.folder / f"job-shop-{days}.csv" for days in SHOP_DAYS]
+    sizes = list(map(write_job_shop, logs, SHOP_DAYS))
+    models = {version: f"job-shop-{version.name}.model" for version in (first, now)}
+    for version, model in models.items():
+        version.make(model, "train", logs[0], "--out", model)
+    heading("CPU time of `replay`", "first release", "now", "ratio (least to most)")
+    for log, events in zip(logs, sizes, strict=True):
+        command = ("replay", log, "--output", "timed.jsonl", "--model")
+        turns = [
+            [version.floorcast(*command, model) for version, model in models.items()]
+            for _ in range(options.repeats)
+        ]
+        report(f"a job shop's {events:,} events", turns, lambda seconds: f"{seconds:.1f} s")
+
+
+def report(what, turns, show):
+    """Medians. Each turn has the first release's seconds, and then this checkout's."""
+    sides = (show(median(side)) for side in zip(*turns, strict=True))
+    ratios = [new / old for old, new in turns]
+    row(what, *sides, f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
 def main():
-    parts = {"output": output, "speed": speed}
+    parts = {"output": output, "speed": speed, "floor": floor}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("part", nargs="?", choices=parts, help="unless given, both")
+    parser.add_argument("part", nargs="?", choices=parts, help="unless given, all")
     parser.add_argument("--folder", type=Path, help="where to keep what the first release made")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="the replays to compare")
     parser.add_argument("--repeats", type=int, default=5, help="turns of each timing")

@@ -1,11 +1,15 @@
-"""The simulated shop as a log of any size, in each format."""
+"""The simulated shop as a log of any size, in each format, and the log of a job shop."""
 
+import sys
 from datetime import timedelta
 from functools import cache
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+import plants
 import polars as pl
 from msgspec.structs import replace
 
@@ -48,6 +52,13 @@ def events(count, joined=1):
                 case.append(shifted(event, shift, final=False, **ids))
         found += [*case[:-1], replace(case[-1], final=True)]
     return sorted(found[:count], key=lambda event: event.timestamp)
+
+
+def write_job_shop(path, days):
+    """The tests' gear works, moved back so that a long log does not end in the future."""
+    steps = plants.run(plants.PLANTS["gearworks"], seed=1, days=days).messages()
+    write_log([shifted(step, timedelta(weeks=-520)) for step in steps], path)
+    return len(steps)
 
 
 def plant_frame(count):

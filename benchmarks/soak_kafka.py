@@ -75,7 +75,8 @@ def main():
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        store = train_shop_model(folder / "model")
+        # The verifier needs forecasts that depend on their case alone, so there is no floor.
+        store = train_shop_model(folder / "model", "--set", "floor=false")
         with (
             Cluster(folder, *KAFKAS_OWN_TIMES) as cluster,
             Plant(cluster, store, folder, retained_cases=retained) as plant,

@@ -50,7 +50,8 @@ def main():
     }
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        store = train_shop_model(folder / "model")
+        # The verifier needs forecasts that depend on their case alone, so there is no floor.
+        store = train_shop_model(folder / "model", "--set", "floor=false")
         with ServerProcess(store, folder, **retention, **server_run.SETTINGS) as server:
             model = load_model(store, "cpu")
             run = server_run.ServerRun(server, model, folder, options.messages, options.seed)
