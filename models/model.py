@@ -75,6 +75,8 @@ class Model(nn.Module):
         self.saved: datetime | None = None
         self.training_sample: Callable[[], TrainingSample] = TrainingSample
         """It is read from the store when it is first called, since serving does not need it."""
+        self.learned_until = -np.inf
+        """The time of the last step in its training sample, in epoch seconds."""
         self.learned_hashes = np.zeros(0, np.uint64)
         """The sorted `seen` of that sample, if the model was loaded from a store."""
         self.featurizer = Featurizer(

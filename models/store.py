@@ -58,10 +58,15 @@ class StoredVersion(StoredFormat):
     origin: str
 
 
+class SampledStep(msgspec.Struct, gc=False):
+    timestamp: datetime
+
+
 class SeenHashes(msgspec.Struct):
     """The part of a `TrainingSample` that serving needs."""
 
     seen: bytes = b""
+    traces: list[list[SampledStep]] = []
 
 
 class ModelStore:
@@ -125,8 +130,10 @@ class ModelStore:
         model.version, model.saved = version, description.saved
         model.training_sample = cache(partial(self.training_sample, version))
         with suppress(FloorcastError):  # A damaged sample does not keep a model from serving.
-            seen = self._read_cases(version, SeenHashes).seen
-            model.learned_hashes = np.sort(np.frombuffer(seen, "<u8"))
+            sample = self._read_cases(version, SeenHashes)
+            model.learned_hashes = np.sort(np.frombuffer(sample.seen, "<u8"))
+            ends = (trace[-1].timestamp.timestamp() for trace in sample.traces)
+            model.learned_until = max(ends, default=-np.inf)
         _loaded_from[model] = self
         return model.for_serving(pick_device(device, card.config))
 

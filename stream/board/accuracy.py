@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from floorcast.eventlog.durations import DAY
 from floorcast.models.store import store_of
-from floorcast.stream.board.learned_orders import is_learned
 from floorcast.stream.board.order import inferred_end
 from floorcast.stream.board.proof import Proof, proof
 from floorcast.stream.board.ranking import Ranking
@@ -67,8 +66,9 @@ def accuracy(ranking: Ranking, settings: BoardSettings, engine: Engine | None) -
     finish = pl.when(pl.col("state").is_in(done)).then("booked")
     orders = ranking.orders.with_columns(finish=finish, end=finish.otherwise(ranking.clock))
     # A learned order still tells the usual lead time, but none of its forecasts is scored.
-    learned = is_learned(orders, store)
-    orders = orders.with_columns(pl.when(~learned).then(pl.col("live_since", "first_p90")))
+    orders = orders.with_columns(
+        pl.when(~pl.col("is_learned")).then(pl.col("live_since", "first_p90"))
+    )
     counted = orders.filter(~pl.col("cancelled"))
     dated = _latest(counted, "first_p90", ranking.clock)
     due = _latest(counted.filter(pl.col("due") > pl.col("live_since")), "due", ranking.clock)
@@ -77,7 +77,7 @@ def accuracy(ranking: Ranking, settings: BoardSettings, engine: Engine | None) -
         _dates(dated) if len(dated) >= MIN_ORDERS else None,
         _warnings(due) if len(due) >= MIN_ORDERS else None,
         ranking.drift,
-        int(learned.sum()),
+        int(orders["is_learned"].sum()),
     )
 
 

@@ -26,7 +26,6 @@ TEXTS = (
     "resource",
     "next_step",
     "alerts",
-    "first_model",
 )
 NUMBERS = (
     *("began", "booked", "due", "quiet_until"),
@@ -36,7 +35,8 @@ NUMBERS = (
 SCHEMA = pl.Schema(
     dict.fromkeys(TEXTS, pl.String())
     | dict.fromkeys(NUMBERS, pl.Float64())
-    | {"cancelled": pl.Boolean(), "daily": pl.Binary(), "outlook_part": pl.Binary()}
+    | dict.fromkeys(("cancelled", "is_learned"), pl.Boolean())
+    | {"daily": pl.Binary(), "outlook_part": pl.Binary()}
 )
 """Times are epoch seconds. `quiet_until` is when one of its alerts next wants a planner.
 `live_since` is the time of its first live forecast, and `warned` that of its first live warning.
@@ -102,7 +102,6 @@ def _row(case: Case, late_threshold: float) -> tuple[object, ...]:
         json.encode(values).decode(),
         *steps,
         " ".join(dict.fromkeys(alert.kind for alert in alerts)),
-        case.first_forecast.model if case.first_forecast else None,
         began,
         case.prediction.timestamp.timestamp(),
         min(case.due.timestamp(), LATEST) if case.due else None,
@@ -113,6 +112,7 @@ def _row(case: Case, late_threshold: float) -> tuple[object, ...]:
         warned if warned < inf else None,
         *_first_forecast(case),
         case.is_cancelled,
+        bool(case.first_forecast and case.first_forecast.is_learned),
         daily,
         None if case.has_ended else case.outlook_part().dump(),
     )

@@ -63,7 +63,7 @@ class LiveAccuracy:
         self.use(model)
 
     def use(self, model: Model) -> None:
-        self._naive, self._has_learned = model.card.calibration.naive, model.has_learned
+        self._naive, self._model = model.card.calibration.naive, model
 
     def reserve(self, slots: int) -> None:
         self._p90s.reserve(slots)
@@ -129,12 +129,20 @@ class LiveAccuracy:
                     self._note_outcome(slots[row], first, is_cancelled[row])
             elif step and not first and is_live[row] and not has_ended[row]:
                 first = self._first_forecast(latest.prediction, times[row], step.activity)
-                first.is_learned = self._has_learned(case.id, times[row])
+                first.is_learned = self._is_learned(case, latest.prediction, times[row])
                 case.first_forecast = first
                 _keep_daily(first, latest.prediction, times[row], dues[row])
                 self._watch(slots[row], first, is_cancelled[row])
         self._count_steps(updates, steps, scores)
         return steps
+
+    def _is_learned(self, case: Case, first: Prediction, time: float) -> bool:
+        """A case that was open when the training log ended is new from then on."""
+        if first.position == 1:
+            return self._model.has_learned(case.id, time)
+        if time > self._model.learned_until:
+            return False
+        return self._model.has_learned(case.id, case.history().steps()[0].timestamp.timestamp())
 
     def _watch(self, slot: int, first: FirstForecast | None, is_cancelled: bool) -> None:
         """Sets the timer at which the first forecast's interval is scored."""
