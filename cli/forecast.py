@@ -110,7 +110,7 @@ def forecast(
         if quotes:
             lines += wording.of_quote(planner.quote(attributes, step, due), zone)
         if suggests:
-            lines += wording.of_suggestions(planner.suggestions(suggest_for))
+            lines += wording.of_suggestions(planner.suggestions(suggest_for), bool(suggest_for))
         if centres:
             centres.write_bytes(encode((capacity := planner.capacity(messages)).centres))
             lines += wording.of_capacity(capacity)

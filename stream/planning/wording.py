@@ -55,9 +55,10 @@ def of_quote(quote: Quote, zone: ZoneInfo) -> list[str]:
     ]
 
 
-def of_suggestions(found: Suggestions) -> list[str]:
+def of_suggestions(found: Suggestions, is_for_order: bool) -> list[str]:
+    link = ". Other orders" if is_for_order else " in all, after other orders"
     lines = [
-        f"{visible(each.title)}: saves {each.days_saved:,.1f} days late. Other orders lose "
+        f"{visible(each.title)}: saves {each.days_saved:,.1f} days late{link} lose "
         f"{each.days_lost:,.1f}, and {len(each.made_late):,} of them become late."
         for each in found.suggestions
     ]

@@ -225,6 +225,7 @@ def test_forecast_gives_a_quote_and_suggestions(plan):
     done = plan("--quote", "lot size=99999", *route, "--due", "2024-07-01", "--suggest")
     for part in ("Turning, Shipping", "80% sure by", "only guesses", "due date is 100%", ": saves"):
         assert part in done.stdout
+    assert "days late in all, after other orders lose" in done.stdout
 
 
 def test_a_wrong_scenario_names_its_file_and_writes_nothing(run, shop_events, tmp_path):
