@@ -87,7 +87,7 @@ def planning_routes(
 
     @router.post("/scenario", responses=schemas.gives(ScenarioResult))
     async def scenario(form: ScenarioForm) -> Response:
-        """The floor as it is, beside the floor with these messages."""
+        """The floor as it is, beside the floor with these messages. An array of them will do."""
         planner = (await planners.present()).planner
         return json_reply(await questions.answer(planner.scenario, form.messages))
 
