@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from hashlib import blake2b
 from time import monotonic
 from typing import TypeVar
@@ -24,9 +24,7 @@ from floorcast.eventlog import (
     Log,
     LogFormat,
     MessageError,
-    read_log,
 )
-from floorcast.eventlog.location import Location
 from floorcast.eventlog.messages.schema import LogMessage
 from floorcast.stream.http_client import client_for
 from floorcast.stream.kafka.connection import CONNECT_SECONDS, connect, explaining_errors
@@ -64,33 +62,6 @@ class Published:
         before = self.total
         self.accepted += receipt.accepted
         self.rejected += [replace(each, index=before + each.index) for each in receipt.rejected]
-
-
-def read_without_model(source: Location | None, chosen: LogFormat) -> Log:
-    """Reads a log before any worker has told its model's time zone, unless the zone matters."""
-    log = read_log(source, chosen)
-    if "timezone" not in chosen.model_fields_set and not _is_alike_elsewhere(log, source, chosen):
-        raise FloorcastError(
-            "some times have no offset, and no worker has run here yet to tell the model's time "
-            "zone. Nothing was sent. Start a worker first, or give the zone with --timezone"
-        )
-    return log
-
-
-def _is_alike_elsewhere(log: Log, source: Location | None, chosen: LogFormat) -> bool:
-    """Whether reading the log again in a far zone gives the same messages."""
-    try:
-        far = read_log(source, chosen, LogFormat(timezone="Pacific/Auckland"))
-    except FloorcastError:
-        return False
-    if not log.frame.equals(far.frame) or len(log.other_messages) != len(far.other_messages):
-        return False
-    # An order with no date of its own is dated when it is read, so those times differ a little.
-    return all(
-        abs(here.timestamp - there.timestamp) < timedelta(hours=1)
-        and here == replace(there, timestamp=here.timestamp)
-        for (_, here), (_, there) in zip(log.other_messages, far.other_messages, strict=True)
-    )
 
 
 def outgoing(log: Log, backfill: bool = False) -> Iterator[LogMessage]:

@@ -8,7 +8,7 @@ from msgspec import DecodeError, Struct, msgpack
 
 from floorcast.eventlog import FloorcastError
 from floorcast.models.floor.snapshot import Snapshot
-from floorcast.stream.engine.floor import FloorState, StepTime
+from floorcast.stream.engine.floor import StepTime
 
 PROGRESS_KEY = b"\xffprogress"  # This is not UTF-8, so no case has it.
 
@@ -104,9 +104,3 @@ def read(kind: type[Stored], raw: bytes | None, topic: str) -> Stored:
             f"{topic} holds a record that this floorcast cannot read ({error}). "
             "Run the version that wrote it, or start afresh under another topic_prefix"
         ) from None
-
-
-def stored_floor(progress: bytes | None, topic: str) -> FloorState | None:
-    """The floor's record in a changelog's progress record."""
-    floor = read(PartitionProgress, progress, topic).floor
-    return FloorState.load(floor) if floor else None

@@ -11,9 +11,9 @@ from mock_proxy import mock_proxy
 from receiver import receiver
 from tables import utc
 
-from floorcast.eventlog import Event, FloorcastError, LogFormat
+from floorcast.eventlog import Event, FloorcastError
 from floorcast.stream.http_client import is_this_machine
-from floorcast.stream.publish import publish_to_server, read_without_model, server_format
+from floorcast.stream.publish import publish_to_server, server_format
 
 EVENT = Event("WO-1", "Saw", utc("2024-01-01"))
 
@@ -74,31 +74,3 @@ def test_a_companys_authority_is_trusted_once_the_system_trusts_it(tmp_path, mon
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert.pem"))
         publish(url)
     assert len(bodies) == 2
-
-
-STEPS = "case_id,activity,timestamp,due\nWO-1,Saw,{},{}\n"
-ZONED, LOCAL = "2024-01-01T09:00:00+01:00", "2024-01-01 09:00"
-
-
-@pytest.mark.parametrize(
-    ("steps", "orders", "needs_zone"),
-    [
-        (STEPS.format(ZONED, ZONED), None, False),
-        (None, f"case_id,due\nWO-1,{ZONED}\n", False),
-        (STEPS.format(LOCAL, ZONED), None, True),
-        (STEPS.format(ZONED, "2024-01-05"), None, True),
-        (None, "case_id,due\nWO-1,2024-01-05\n", True),
-        (STEPS.format(ZONED, ZONED), f"case_id,released\nWO-2,{LOCAL}\n", True),
-    ],
-)
-def test_with_no_model_a_time_with_no_offset_needs_a_zone(tmp_path, steps, orders, needs_zone):
-    paths = [text and tmp_path / f"{n}.csv" for n, text in enumerate((steps, orders))]
-    for path, text in zip(paths, (steps, orders), strict=True):
-        if text:
-            path.write_text(text)
-    log, chosen = paths[0], {"orders": paths[1]}
-    if needs_zone:
-        with pytest.raises(FloorcastError, match="--timezone"):
-            read_without_model(log, LogFormat(**chosen))
-        chosen["timezone"] = "UTC"
-    assert list(read_without_model(log, LogFormat(**chosen)).messages())
