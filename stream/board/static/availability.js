@@ -32,7 +32,7 @@ export const periodTimes = ({ start, end }) => `${when(start)} to ${day(start) =
 
 export function availabilityCard(refresh) {
   const [list, editor, note, reply] = [h("div"), h("div"), h("p.aside"), h("div", { role: "status" })];
-  const add = h("button", { onclick: () => edit({}) }, "Add a breakdown, closure or shift");
+  const add = h("button", { hidden: "", onclick: () => edit({}) }, "Add a breakdown, closure or shift");
   let known, isSending;
 
   function edit(entry) {
@@ -80,6 +80,7 @@ export function availabilityCard(refresh) {
   }
 
   function draw(latest, isSimulated) {
+    if (!known) add.hidden = false; // The form needs the machines.
     known = latest;
     show(list, known.entries.length ? h("ul.entries", null, known.entries.map(row)) : h("p", null, "None is planned."));
     show(note, !isSimulated && known.centres.length > 0 && "On this plant only an entry for the whole plant moves dates. One for a machine is kept, and counts in scenarios.");

@@ -81,7 +81,7 @@ function comingDays({ centre, resources, days }) {
     h("p.aside", null, resources.length > 0 && `${resources.join(", ")}. `, "The load includes the new orders that usually come in. The wait is for an order of usual priority, which does not wait for those of a lower one."));
 }
 
-function queue({ centre, waiting, queue: orders }) {
+function queue({ centre, resources, days, waiting, queue: orders }) {
   const [hasWork, hasTurn, hasDue] = ["work_hours", "wait_hours", "due"].map((name) => orders.some((order) => order[name] !== null));
   const turn = ({ wait_hours }) => (wait_hours === null ? "Passed over" : wait_hours ? `In ${hours(wait_hours)}` : "Now");
   const due = ({ due: time }) => h(hasPassed(time) ? "span.overdue" : "span", { title: hasPassed(time) && "Overdue" }, day(time));
@@ -93,6 +93,7 @@ function queue({ centre, waiting, queue: orders }) {
     ...(hasDue ? [order.due ? due(order) : "None"] : []),
   ]);
   return card(`Queue at ${centre}`,
+    !days.length && resources.length > 0 && h("p.aside", null, `Its machines: ${resources.join(", ")}.`),
     rows.length ? table("queue", ["Order", "Here since", hasWork && "Work", hasTurn && "Its turn", hasDue && "Due"].filter(Boolean), rows) : h("p", null, "No order is here now."),
     waiting > rows.length && h("p", null, `And ${number(waiting - rows.length)} more. `, h("a", { href: address("#orders", { work_centre: centre }) }, "Show them in the list")),
     hasTurn && h("p.aside", null, "A turn allows for the orders that will come later and go first.",

@@ -39,7 +39,8 @@ export function orderPage(query, refresh) {
     const { outlook } = order, canAsk = plant.model && outlook.finish && outlook.state !== "probably done";
     show(head, heading(order), figures(order), outlook.state === "probably done" ? probablyFinished(order) : order.shortfall && stillOwed(order.shortfall));
     show(alerts, outlook.alerts.length > 0 && card("Alerts", h("ul.alerts", null, outlook.alerts.map((alert) => alertRow(alert, answer)))));
-    const coming = order.ahead.map((step) => stepRow("ahead", step, roughly)), rest = coming.splice(STEPS_UNFOLDED);
+    const coming = order.ahead.map((step, n) => stepRow("ahead", step, roughly, n === 0 && step.activity === order.done.at(-1)?.activity));
+    const rest = coming.splice(STEPS_UNFOLDED);
     ahead.hidden = !outlook.finish;
     show(soon, h("ol.timeline", null, nowRow(order), coming));
     later.draw(rest.length > 0 && count(rest.length, "later step"), h("ol.timeline", null, rest));
@@ -128,8 +129,9 @@ function stepsDone(order) {
   ];
 }
 
-function stepRow(kind, { activity, resources, bookings, end }, inWords) {
-  const notes = [...resources.filter((name) => name !== activity), ...(bookings > 1 ? [`${bookings} bookings`] : [])];
+/** `goesOn` marks more bookings on the last step, which the list passes over for its next step. */
+function stepRow(kind, { activity, resources, bookings, end }, inWords, goesOn) {
+  const notes = [...(goesOn ? ["The rest of this step"] : []), ...resources.filter((name) => name !== activity), ...(bookings > 1 ? [`${bookings} bookings`] : [])];
   return h(`li.${kind}`, null,
     h("div", null, h("b", null, activity), h("small", null, notes.join(" · "))),
     h("time", { datetime: end }, inWords(end)));

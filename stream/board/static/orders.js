@@ -105,7 +105,7 @@ function summary({ groups, levels }, isFiltered) {
   return [
     h("h1", null, `${troubled ? number(troubled) : "None"} of ${orders} ${troubled > 1 ? "are" : "is"} ${trouble}`),
     h("p", null, "8 in 10 orders should finish within their range.",
-      undated > 0 && " With no due date, one runs long once it is expected after its first range."),
+      undated > 0 && " An order with no due date runs long once its expected finish is past the range that was first forecast."),
   ];
 }
 

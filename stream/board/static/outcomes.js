@@ -10,6 +10,8 @@ const ORDERS_UNFOLDED = 8, ORDERS_LISTED = 200;
 export const notesOf = ({ notes }) => notes.map((note) => h("p.fault", null, note));
 export const asOf = ({ timestamp }) => h("p.aside", null, `For the floor as it was on ${when(timestamp)}. Nothing has been booked or changed.`);
 export const days = (value) => count(rounded(value), "day");
+/** The list counts a dormant order once it is overdue, but no move would change its finish. */
+export const outOf = ({ orders }) => `Of ${count(orders, "open order")}, without dormant ones`;
 const fromTo = (before, after) => (before === after ? after : `${before} → ${after}`);
 
 export function scenarioOutcome(result) {
@@ -26,7 +28,7 @@ export function scenarioOutcome(result) {
         figure("Orders late or likely late", ...pair("late_orders")), figure("Days late, in all", ...pair("days_late")),
       ],
       figure("Orders that move", `${number(gains.length)} sooner, ${number(losses.length)} later`,
-        [`Of ${count(before.orders, "open order")}`, shift !== 0 && `. On balance ${slip({ days: shift })} in all.`])),
+        [outOf(before), shift !== 0 && `. On balance ${slip({ days: shift })} in all.`])),
     new_orders.length > 0 && card("New orders", movedOrders(new_orders)),
     h("div.columns.even", null,
       card("Who gains", gains.length ? movedOrders(gains) : h("p", null, "No order finishes sooner.")),

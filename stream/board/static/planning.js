@@ -2,7 +2,7 @@
 
 import { answering, field } from "./asking.js";
 import { card, figure, h, options, show } from "./dom.js";
-import { asOf, days, movedOrders, notesOf, suggestedMoves } from "./outcomes.js";
+import { asOf, days, movedOrders, notesOf, outOf, suggestedMoves } from "./outcomes.js";
 import { orderFields, orderOf, scenarioTab, tryOut } from "./scenario.js";
 import { get, post } from "./server.js";
 import { capital, chance, count, day, daysBetween, number, span } from "./words.js";
@@ -78,10 +78,10 @@ function quote(answer, due) {
 function suggestionsTab() {
   const place = h("div", { "aria-live": "polite" }), answer = answering(place);
   const ask = () => answer(Date.now(), async () => {
-    const found = await get("suggestions"), { orders, late_orders, days_late } = found.as_it_is;
+    const found = await get("suggestions"), { late_orders, days_late } = found.as_it_is;
     return [
       days_late > 0 && h("div.figures", null,
-        figure("Orders late or likely late", number(late_orders), `Of ${count(orders, "open order")}`), figure("Days late, in all", days(days_late), "As expected if nothing is done")),
+        figure("Orders late or likely late", number(late_orders), outOf(found.as_it_is)), figure("Days late, in all", days(days_late), "As expected if nothing is done")),
       card("Moves, the best first", suggestedMoves(found, tryOut)),
       asOf(found),
     ];

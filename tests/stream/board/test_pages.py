@@ -77,6 +77,18 @@ def test_what_lies_ahead_comes_first_and_the_past_is_folded(board, look):
     assert len(cited) > 1 and set(cited) <= set(done)
 
 
+def test_more_bookings_on_the_last_step_are_told_from_the_next_step(board, look):
+    plan = ["Order Release", "Turning", "Turning", "Packing", "Turning"]
+    board.send(board.step("WO", ago=1), board.step("WO", "Turning"))
+    board.send(Order("WO", board.now, route=plan))
+    [row] = board.orders()["orders"]
+    assert row["next_step"] != "Turning"
+    page = look("#order?id=WO")
+    expect(page.locator(".ahead").first).to_contain_text("TurningThe rest of this step")
+    expect(page.locator(".ahead b").nth(1)).to_have_text(row["next_step"])
+    expect(page.get_by_text("The rest of this step")).to_have_count(1)
+
+
 def test_what_if_follows_the_bookings_and_offers_the_next_step_s_machines(board, look, model):
     route = ["Order Release", "Milling", "Turning", "Packing"]
     board.send(Order("WO", board.now, route=route), board.step("WO", due=9))

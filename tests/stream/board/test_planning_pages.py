@@ -32,12 +32,34 @@ def test_an_unproven_floor_shows_what_is_observed_and_marks_its_answers(
         ["Order", "Here since", "Work", "Due"]
     )
     expect(card(page, "Coming days")).to_have_count(0)
+    card(page, "Work centres").get_by_role("button", name="Hobbing").click()
+    expect(card(page, "Queue at")).to_contain_text("Its machines: Hobber 1, Hobber 2.")
 
     page.goto(f"{job_shop.http.base_url}#planning?tab=scenario")
     page.get_by_label("Where").select_option("Hobber 1")
     page.get_by_role("button", name="Add and compare").click()
     expect(page.locator(".fault")).to_contain_text("unproven")
     assert rows(card(page, "Who loses"))
+
+
+def test_a_breakdown_cannot_be_added_before_the_machines_are_known(board, visit):
+    page, held = visit(board), []
+    page.route("**/board/availability", lambda route: held.append(route))
+    with page.expect_request("**/board/availability"):
+        page.get_by_role("link", name="Capacity").click()
+    expect(card(page, "Breakdowns")).to_be_visible()
+    expect(page.get_by_text("Add a breakdown")).to_be_hidden()
+    page.unroute("**/board/availability")  # This lets the held request go on.
+    page.get_by_text("Add a breakdown").click()
+    expect(page.get_by_label("Where")).to_be_visible()
+
+
+def test_planning_says_that_it_counts_fewer_open_orders_than_the_list(board, visit):
+    board.send(board.step("dormant", ago=45, due=-20), board.step("WO", due=-1), *board.present())
+    page = visit(board)
+    expect(page.locator("h1")).to_contain_text("2 of 2 open orders")
+    page.goto(f"{board.http.base_url}#planning?tab=suggestions")
+    expect(page.locator(".figure").first).to_contain_text("Of 1 open order, without dormant ones")
 
 
 def test_with_no_floor_only_what_is_observed_is_shown_and_times_are_the_plants(open_board, visit):
