@@ -28,7 +28,9 @@ def visit(chromium):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda m: m.text.startswith("Failed to load") or faults.append(m.text))
 
-        def go(board, fragment=""):
+        def go(board, fragment="", size=None):
+            if size:
+                page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
             home = str(board.http.base_url)
             page.on("request", lambda r: r.url.startswith(home) or faults.append(r.url))
             policy = page.goto(home + fragment).headers["content-security-policy"]

@@ -28,11 +28,10 @@ def plant(board):
 @pytest.fixture(params=[(1280, 720), (390, 664)], ids=["desk", "phone"])
 def page(request, plant, visit):
     """Whatever the list shows in the end must fit the width."""
-    page, (width, height) = visit(plant), request.param
-    page.set_viewport_size({"width": width, "height": height})
+    page = visit(plant, size=request.param)
     expect(ids(page)).to_have_count(50)
     yield page
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("document.documentElement.scrollWidth") <= request.param[0]
 
 
 def ids(page):

@@ -11,16 +11,20 @@ from floorcast.eventlog import Order
 
 @pytest.fixture(params=[(1280, 800), (390, 844)], ids=["desk", "phone"])
 def look(request, board, visit):
-    """Opens a page at one of the sizes. What it shows in the end must fit that width."""
-    page, (width, height) = visit(board), request.param
-    page.set_viewport_size({"width": width, "height": height})
+    """Opens a page at one of the sizes. What it shows in the end must fit that width.
+
+    No page is open before, since its polls would have the board rank half of a test's bookings.
+    """
+    page = None
 
     def go(fragment):
+        nonlocal page
+        page = page or visit(board, size=request.param)
         page.goto(f"{board.http.base_url}{fragment}")
         return page
 
     yield go
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("document.documentElement.scrollWidth") <= request.param[0]
 
 
 def poll(page):

@@ -8,8 +8,7 @@ from floorcast.models.floor.floor_model import FloorModel
 
 
 def test_a_planner_uses_every_page_on_a_phone(job_shop, visit):
-    page = visit(job_shop)
-    page.set_viewport_size({"width": 390, "height": 844})
+    page = visit(job_shop, size=(390, 844))
     planner.read_a_queue_and_follow_an_order(page, job_shop.http)
     planner.ask_for_a_quote(page)
     planner.try_a_suggestion_and_more(page)
