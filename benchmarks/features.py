@@ -3,7 +3,7 @@
     benchmarks/features.py [readers] [commands] [messages] [guidance] [timed_rules] [presets]
                            [explanations] [long_cases]
 
-Times are CPU time. Each run has a process of its own, so caches start cold and memory is its own.
+Times are CPU time. Each run but a training has a process of its own, so its caches start cold.
 Ten times the size should cost no more than ten times as much.
 """
 
@@ -20,7 +20,7 @@ from zoneinfo import ZoneInfo
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import msgspec
-from measuring import heading, row, run_parts, spawned
+from measuring import cpu_timed, heading, row, run_parts, spawned
 from shop_logs import FOLDER, PLANT_NAMES, ZONE, events, log_file, orders, plant_frame
 
 from floorcast import models
@@ -60,7 +60,7 @@ def memory(name):
 
 
 def forked(work):
-    """The seconds and the megabytes that `work` takes."""
+    """The seconds and the megabytes that `work` takes. Polars would hang in it, after a fork."""
 
     def measure():
         before, started = memory("VmRSS"), time.process_time()
@@ -247,7 +247,7 @@ def long_cases():
     shop_model()  # loads the code and the compiled simulation
     usual = None
     for joined in (1, 20, 200):
-        seconds, _ = forked(partial(train, events(4 * EVENTS, joined), device="cpu"))
+        seconds, _ = cpu_timed(partial(train, device="cpu"), events(4 * EVENTS, joined))
         usual = usual or seconds
         row(f"{10 * joined:,} steps", f"{seconds:.0f} s", f"{seconds / usual:.2f}")
 
