@@ -1,7 +1,7 @@
 """A job is an open order as the floor sees it: the work that it has left, and its urgency."""
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from math import inf
 from typing import NamedTuple, Self
@@ -102,7 +102,7 @@ class JobMaker:
         case_id: str,
         arrival: float,
         due: float,
-        route: Iterable[str],
+        route: Sequence[str],
         attributes: Attributes,
         planned: Sequence[PlannedStep] = (),
         began: float = inf,
@@ -113,20 +113,26 @@ class JobMaker:
         """
         if self._serves_by_start:
             due = min(began, arrival)
-        steps, plan = [], list(planned)
-        for activity in route:
-            step = next((each for each in plan if each.activity == activity), None)
-            if step:
-                plan.remove(step)
-            if step and step.hours is not None:
-                work = step.hours * HOUR
-            else:
-                work = self._floor.operations.get(activity, _NEW_OPERATION).work.of(attributes)
-            setup = self._setups.get(activity)
-            family = name_code(as_category(attributes.get(setup))) if setup else 0
-            machine = name_code(step.resource) if step else 0
-            steps.append(_pack_step(name_code(activity), machine, family, min(work, 1e9)))
+        # A long route repeats its activities, so each is worked out once.
+        unplanned = {activity: self._step(activity, attributes) for activity in set(route)}
+        steps, unmatched = [unplanned[activity] for activity in route], list[str | None](route)
+        for step in planned:
+            if step.activity in unmatched:
+                place = unmatched.index(step.activity)
+                steps[place], unmatched[place] = self._step(step.activity, attributes, step), None
         return Job(crc32(case_id.encode()), arrival, due, self._rank(attributes), b"".join(steps))
+
+    def _step(
+        self, activity: str, attributes: Attributes, planned: PlannedStep | None = None
+    ) -> bytes:
+        if planned and planned.hours is not None:
+            work = planned.hours * HOUR
+        else:
+            work = self._floor.operations.get(activity, _NEW_OPERATION).work.of(attributes)
+        setup = self._setups.get(activity)
+        family = name_code(as_category(attributes.get(setup))) if setup else 0
+        machine = name_code(planned.resource) if planned else 0
+        return _pack_step(name_code(activity), machine, family, min(work, 1e9))
 
     def _rank(self, attributes: Attributes) -> int:
         if not (priority := self._floor.priority):

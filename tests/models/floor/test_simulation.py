@@ -162,6 +162,13 @@ def test_a_plan_s_hours_and_machine_hold():
     assert usual_finishes(floor, jobs) == [6, 12]
 
 
+def test_a_repeated_activity_takes_its_planned_hours_in_turn_and_then_its_usual_ones():
+    floor = shop({"Mill": step(1), "Saw": step(2)})
+    plan = [PlannedStep("Mill", hours=6), PlannedStep("Lap", hours=9), PlannedStep("Mill", hours=4)]
+    order = job(floor, "A", ["Mill", "Saw", "Mill", "Mill"], planned=plan)
+    assert (JobTable.of([order]).steps["work"] / HOUR).tolist() == [6, 2, 4, 1]
+
+
 @pytest.mark.parametrize(("load", "spread"), [(0.5, 0), (0.6, 0.6)])
 def test_the_mean_wait_is_that_of_queueing_theory(load, spread):
     """Pollaczek and Khinchine's formula for one machine with Poisson arrivals, M/G/1."""
