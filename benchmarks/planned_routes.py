@@ -18,7 +18,7 @@ CASES, LEARNED = 2000, 1400
 
 def figures(model, traces, routes):
     """Mean suffix similarity, mean error of the remaining hours, and off_plan alerts."""
-    messages = [event for trace in traces for event in trace[:-1]]
+    messages = [event for trace in traces for event in trace]
     for first, *_ in traces if routes else ():
         released = first.timestamp - timedelta(seconds=1)
         messages.append(Order(first.case_id, released, route=routes[first.case_id]))
@@ -27,7 +27,8 @@ def figures(model, traces, routes):
     for step in replay(Engine(model), messages):
         strays += sum(alert.kind == "off_plan" for alert in step.alerts)
         for prediction in (each for each in step.predictions if each.position):
-            rest = by_id[prediction.case_id][prediction.position :]
+            if not (rest := by_id[prediction.case_id][prediction.position :]):
+                continue
             both = ([each.activity for each in steps] for steps in (rest, prediction.suffix))
             similarities.append(DamerauLevenshtein.normalized_similarity(*both))
             remaining = (rest[-1].timestamp - prediction.timestamp).total_seconds()
