@@ -36,8 +36,14 @@ LEAST_STEP_ERROR = 0.01  # Without it, a certain answer would seem far better th
 class Evidence:
     """Each case's errors under every possible set of weights, for each question."""
 
-    def __init__(self, model: Model, examples: Examples, cases: Ints) -> None:
-        """`cases` are numbers in `examples`. `weights` names them by their places in `cases`."""
+    def __init__(
+        self, model: Model, examples: Examples, cases: Ints, settled: Weights | None = None
+    ) -> None:
+        """`cases` are numbers in `examples`. `weights` names them by their places in `cases`.
+
+        The `settled` weights stay as they are.
+        """
+        self._settled = settled or {}
         self._errors: dict[str, Floats] = {}
         if not model.blend.table:
             return
@@ -83,7 +89,7 @@ class Evidence:
             cost = pull * distance + MEMBER_COST * (candidates[:, 1:] > 0).sum(1)
             best = candidates[(totals / max(totals.min(), 1e-9) + cost).argmin()].tolist()
             weights[question] = {m: share for m, share in zip(prior, best, strict=True) if share}
-        return weights
+        return weights | self._settled
 
 
 def _candidates(members: int) -> Floats:

@@ -45,6 +45,8 @@ def challenge(champion: Model, known: KnownCases, allowed: Ints, events: int, se
         rounds = islice(fit(model.network, examples, cases, config, seed), ROUNDS)
         model.network = deque(rounds, maxlen=1).pop()
         fit_shortlist(model, examples, cases, seed)
+        # Under the weights by age, the table and the trees would learn the last weeks by heart.
+        examples.rows.weight.fill_(1)
         model.blend = fit_members(model, examples, cases, seed)
 
     seen = champion.training_sample().seen_with(known.hashes[chosen])

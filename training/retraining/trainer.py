@@ -11,6 +11,7 @@ from floorcast.eventlog import Event
 from floorcast.eventlog.arrays import Bools, Ints
 from floorcast.eventlog.durations import DAY, as_datetime
 from floorcast.models import Model, ModelStore
+from floorcast.models.blend import TIMES
 from floorcast.models.calibration import Calibration
 from floorcast.training import scoring
 from floorcast.training.calibrating import calibrate, restretched
@@ -140,7 +141,9 @@ class Trainer:
         trial = _cases_to_score(known, np.flatnonzero(on_trial), settings.trial_cases)
         outcomes = scoring.Outcomes(history, trial)
         examples = Examples(history.only(trial), challenger, next(challenger.parameters()).device)
-        evidence = Evidence(challenger, examples, np.arange(len(trial)))
+        # The trial ran in the same weeks as the cases learned, which flatters the trees' times.
+        settled = {name: each for name, each in champion.blend.weights.items() if name in TIMES}
+        evidence = Evidence(challenger, examples, np.arange(len(trial)), settled)
         raw = HeldOutForecasts(challenger, evidence, outcomes).raw()
         naive = scoring.after_the_last_step(history.only(allowed), outcomes)
         challenger.card.calibration = calibrate(challenger, raw, naive, outcomes)

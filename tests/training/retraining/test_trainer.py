@@ -9,9 +9,11 @@ from first_release.runners import MODEL
 from msgspec.structs import replace
 
 from floorcast.models import PRESETS, Model, ModelStore, load_model, preset
+from floorcast.models.blend import NETWORK, TABLE, TIMES
 from floorcast.models.calibration import Stretch
 from floorcast.models.training_sample import case_hashes
 from floorcast.training import scoring
+from floorcast.training.blend_members import fit_members
 from floorcast.training.examples import History
 from floorcast.training.retraining import challenger, pool
 from floorcast.training.retraining import trainer as trainer_module
@@ -56,6 +58,20 @@ def test_a_winner_knows_the_new_steps_and_has_not_seen_its_trial(store):
     unseen = ~winner.training_sample().has_seen(case_hashes(by_case(events)))
     assert unseen.sum() >= decision.verdict.cases >= 20
     assert trainer.review() is None
+
+
+def test_a_winner_s_dates_do_not_hang_on_the_last_weeks(store, monkeypatch):
+    def fit_and_note(model, examples, *rest):
+        weights.update(examples.rows.weight.tolist())
+        return fit_members(model, examples, *rest)
+
+    weights, trainer = set(), told(store, later_shop(change_at=0.2)[:3000])
+    monkeypatch.setattr(challenger, "fit_members", fit_and_note)
+    settled = {time: {NETWORK: 0.55, TABLE: 0.45} for time in TIMES}  # No search gives twentieths.
+    trainer.champion.blend = trainer.champion.blend.weighted(settled)
+    assert trainer.review().outcome == "promoted"
+    assert weights == {1}
+    assert settled.items() <= trainer.champion.blend.weights.items()
 
 
 def test_a_stream_that_marks_no_ends_is_learned_from_too(store):
