@@ -89,7 +89,7 @@ class Evidence:
             cost = pull * distance + MEMBER_COST * (candidates[:, 1:] > 0).sum(1)
             best = candidates[(totals / max(totals.min(), 1e-9) + cost).argmin()].tolist()
             weights[question] = {m: share for m, share in zip(prior, best, strict=True) if share}
-        return weights | self._settled
+        return {**weights, **self._settled}
 
 
 def _candidates(members: int) -> Floats:
